@@ -1,0 +1,3 @@
+//! The script engine, the run core and the Control service.
+
+mod script;

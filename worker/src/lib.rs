@@ -1,0 +1,5 @@
+//! Runners, tools, the tool sandbox and git workspaces.
+
+mod sandbox;
+mod tools;
+pub mod workspace;
