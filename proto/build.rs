@@ -1,0 +1,26 @@
+use std::{env, error::Error, fs, path::PathBuf};
+
+use prost::Message;
+
+/// Large or rare fields, boxed to keep small the messages that a run holds by the hundred thousand.
+const BOXED: &[&str] =
+    &["Failure.location", "Progress.worktree", "Record.kind.started", "Record.kind.issued", "Record.kind.settled"];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=convoke");
+    let mut files = fs::read_dir("convoke/v1")?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    files.sort();
+    let descriptors = protox::compile(files, ["."])?;
+
+    pbjson_build::Builder::new()
+        .register_descriptors(&descriptors.encode_to_vec())?
+        .out_dir(PathBuf::from(env::var("OUT_DIR")?))
+        .btree_map(["."])
+        .build(&[".convoke"])?;
+    let builder = tonic_prost_build::configure().build_client(false).btree_map(".");
+    BOXED
+        .iter()
+        .fold(builder, |builder, field| builder.boxed(format!(".convoke.v1.{field}")))
+        .compile_fds(descriptors)?;
+    Ok(())
+}
