@@ -1,0 +1,244 @@
+//! The store of local mode: SQLite for what must last, channels for jobs, and file locks for ownership.
+//!
+//! Any number of processes may open one folder. A run's jobs stay in the process that owns it.
+
+mod database;
+mod journal;
+mod lease;
+mod lock;
+mod owned_run;
+mod schema;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::HashMap,
+    fs::DirBuilder,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, mpsc::Sender},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use convoke_proto::{CallRef, Command, Record, TranscriptEntry};
+use futures::{StreamExt, stream};
+use prost::Message;
+use rusqlite::{OptionalExtension, named_params, params};
+use tokio::sync::{mpsc, watch};
+
+use self::{
+    database::{Database, decode, locked},
+    lock::RunLock,
+    owned_run::EmbeddedRun,
+};
+use crate::{
+    Detail, Inbound, JobBackend, Jobs, Lease, OwnedRun, Result, RunFilter, Runs, SharedState, StoreError, StoredRun,
+    Versioned,
+};
+
+/// How often a process looks for what other processes wrote, since SQLite cannot wake it.
+const POLL: Duration = Duration::from_millis(50);
+
+#[derive(Clone)]
+pub struct EmbeddedStore(Arc<Shared>);
+
+struct Shared {
+    database: Database,
+    locks: PathBuf,
+    ready: mpsc::UnboundedSender<Lease>,
+    claims: tokio::sync::Mutex<mpsc::UnboundedReceiver<Lease>>,
+    /// The runs that this process owns.
+    owned: Mutex<HashMap<String, Presence>>,
+}
+
+struct Presence {
+    inbox: Sender<Inbound>,
+    /// Dropped on release, which wakes those who watch the run.
+    released: watch::Sender<()>,
+}
+
+impl EmbeddedStore {
+    /// Opens the store in `folder`, creating it if need be.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let locks = folder.join("locks");
+        // Transcripts hold source code and command output, so only their owner may look.
+        DirBuilder::new().recursive(true).mode(0o700).create(&locks).map_err(|error| io_error(&locks, &error))?;
+        let database = Database::open(folder.join("convoke.db"))?;
+        let (ready, claims) = mpsc::unbounded_channel();
+        Ok(Self(Arc::new(Shared { database, locks, ready, claims: claims.into(), owned: Mutex::default() })))
+    }
+
+    async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
+        let store = self.clone();
+        match tokio::task::spawn_blocking(move || work(&store)).await {
+            Ok(result) => result,
+            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+            Err(_) => Err(StoreError::LeaseLost),
+        }
+    }
+
+    fn lock_path(&self, run_id: &str) -> PathBuf {
+        self.0.locks.join(run_id)
+    }
+}
+
+fn io_error(path: &Path, error: &std::io::Error) -> StoreError {
+    match error.kind() {
+        std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded => StoreError::Full(path.to_owned()),
+        _ => StoreError::Unusable { path: path.to_owned(), cause: error.to_string() },
+    }
+}
+
+#[async_trait]
+impl Runs for EmbeddedStore {
+    async fn create(&self, run_id: &str, cwd: &str, started: Record) -> Result<Box<dyn OwnedRun>> {
+        let (run_id, cwd) = (run_id.to_owned(), cwd.to_owned());
+        self.blocking(move |store| {
+            // Locked first, so that no other process sees the run without an owner.
+            let path = store.lock_path(&run_id);
+            let taken = || StoreError::Unusable { path: path.clone(), cause: "the run id is taken".into() };
+            let lock = RunLock::acquire(&path)?.ok_or_else(taken)?;
+            let key = store.0.database.write(|db| {
+                let key =
+                    db.query_one("INSERT INTO runs (id, cwd) VALUES (?, ?) RETURNING key", [&run_id, &cwd], |row| {
+                        row.get(0)
+                    })?;
+                journal::append(db, key, 0, vec![started])?;
+                Ok(key)
+            })?;
+            Ok(EmbeddedRun::boxed(store.clone(), run_id, key, 1, lock))
+        })
+        .await
+    }
+
+    async fn own(&self, run_id: &str) -> Result<Option<Box<dyn OwnedRun>>> {
+        let run_id = run_id.to_owned();
+        self.blocking(move |store| {
+            let Some(key) = store.0.database.read(|db| journal::run_key(db, &run_id))? else { return Ok(None) };
+            let Some(lock) = RunLock::acquire(&store.lock_path(&run_id))? else { return Ok(None) };
+            let length = store.0.database.write(|db| {
+                db.execute("DELETE FROM commands WHERE run = ?", [key])?;
+                journal::length(db, key)
+            })?;
+            // An empty journal means that the last owner deleted the run just now.
+            Ok((length > 0).then(|| EmbeddedRun::boxed(store.clone(), run_id, key, length, lock)))
+        })
+        .await
+    }
+
+    async fn is_owned(&self, run_id: &str) -> Result<bool> {
+        RunLock::is_held(&self.lock_path(run_id))
+    }
+
+    async fn list(&self, filter: RunFilter) -> Result<Vec<StoredRun>> {
+        // U+10FFFF sorts after every character, which makes the prefix a range that the index can serve.
+        const QUERY: &str = "SELECT key, id, summary FROM runs
+            WHERE id >= :prefix AND id < :prefix || char(1114111) AND (:cwd IS NULL OR cwd = :cwd)
+            ORDER BY key DESC LIMIT :limit OFFSET :skip";
+        self.blocking(move |store| {
+            store.0.database.read(|db| {
+                let limit = filter.limit.map_or(-1, i64::from);
+                let values =
+                    named_params! { ":prefix": filter.id_prefix, ":cwd": filter.cwd, ":limit": limit, ":skip": filter.skip };
+                db.prepare_cached(QUERY)?
+                    .query_map(values, |row| {
+                        let summary = row.get_ref(2)?.as_blob_or_null()?.map(decode).transpose()?;
+                        Ok(StoredRun { run_id: row.get(1)?, length: journal::length(db, row.get(0)?)?, summary })
+                    })?
+                    .collect()
+            })
+        })
+        .await
+    }
+
+    async fn read(&self, run_id: &str, from: u64, detail: Detail) -> Result<Vec<Record>> {
+        let run_id = run_id.to_owned();
+        self.blocking(move |store| {
+            store.0.database.read(|db| match journal::run_key(db, &run_id)? {
+                Some(key) => journal::read(db, key, from, detail),
+                None => Ok(Vec::new()),
+            })
+        })
+        .await
+    }
+
+    async fn changed(&self, run_id: &str) {
+        let released = locked(&self.0.owned).get(run_id).map(|presence| presence.released.subscribe());
+        match released {
+            Some(mut released) => drop(tokio::time::timeout(POLL, released.changed()).await),
+            None if matches!(self.is_owned(run_id).await, Ok(false)) => {}
+            None => tokio::time::sleep(POLL).await,
+        }
+    }
+
+    async fn send(&self, run_id: &str, command: Command) -> Result<()> {
+        if let Some(presence) = locked(&self.0.owned).get(run_id) {
+            // An owner that is leaving misses the command, as one in another process would.
+            presence.inbox.send(Inbound::Command(command)).ok();
+            return Ok(());
+        }
+        let run_id = run_id.to_owned();
+        self.blocking(move |store| {
+            store.0.database.write(|db| {
+                let insert = "INSERT INTO commands (run, command) SELECT key, ? FROM runs WHERE id = ?";
+                db.execute(insert, params![command.encode_to_vec(), run_id]).map(drop)
+            })
+        })
+        .await
+    }
+
+    async fn transcript(&self, call: &CallRef) -> Result<Vec<TranscriptEntry>> {
+        const QUERY: &str = "SELECT entry FROM transcripts JOIN runs ON runs.key = transcripts.run
+            WHERE runs.id = ? AND call = ? ORDER BY transcripts.rowid";
+        let call = call.clone();
+        self.blocking(move |store| {
+            store.0.database.read(|db| {
+                db.prepare_cached(QUERY)?
+                    .query_map(params![call.run_id, call.call], |row| decode(row.get_ref(0)?.as_blob()?))?
+                    .collect()
+            })
+        })
+        .await
+    }
+}
+
+impl Jobs for EmbeddedStore {
+    fn backend(&self) -> JobBackend {
+        let leases = stream::unfold(self.clone(), |store| async {
+            let lease = store.0.claims.lock().await.recv().await?;
+            Some((lease, store))
+        });
+        JobBackend::new(leases.boxed())
+    }
+}
+
+#[async_trait]
+impl SharedState for EmbeddedStore {
+    async fn load(&self, name: &str) -> Result<Versioned> {
+        let name = name.to_owned();
+        self.blocking(move |store| {
+            store.0.database.read(|db| {
+                let found =
+                    db.prepare_cached("SELECT version, bytes FROM state WHERE name = ?")?.query_one([name], |row| {
+                        Ok(Versioned { version: row.get::<_, i64>(0)? as u64, bytes: row.get(1)? })
+                    });
+                Ok(found.optional()?.unwrap_or_default())
+            })
+        })
+        .await
+    }
+
+    async fn swap(&self, name: &str, version: u64, bytes: Vec<u8>) -> Result<bool> {
+        const SWAP: &str = "INSERT OR REPLACE INTO state (name, version, bytes) SELECT ?1, ?2 + 1, ?3
+            WHERE ?2 = coalesce((SELECT version FROM state WHERE name = ?1), 0)";
+        let name = name.to_owned();
+        self.blocking(move |store| {
+            store
+                .0
+                .database
+                .write(|db| Ok(db.prepare_cached(SWAP)?.execute(params![name, version as i64, bytes])? == 1))
+        })
+        .await
+    }
+}

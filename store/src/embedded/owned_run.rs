@@ -1,0 +1,136 @@
+//! A run in the hands of its owner.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        mpsc::{Receiver, Sender, channel},
+    },
+    time::{Duration, Instant},
+};
+
+use convoke_proto::{Command, Job, JobReport, JobSignal};
+use prost::Message;
+use rusqlite::params;
+use tokio::sync::{mpsc, watch};
+
+use super::{
+    EmbeddedStore, POLL, Presence,
+    database::{decode, locked},
+    journal,
+    lease::{self, EmbeddedLease},
+    lock::RunLock,
+};
+use crate::{Commit, Inbound, Lease, OwnedRun, Result};
+
+pub(super) struct EmbeddedRun {
+    store: EmbeddedStore,
+    id: String,
+    key: i64,
+    length: u64,
+    lock: RunLock,
+    inbox: Receiver<Inbound>,
+    reports: Sender<Inbound>,
+    /// The jobs that are with a worker, by call. Dropping one's sender ends its lease.
+    leased: HashMap<u32, mpsc::UnboundedSender<JobSignal>>,
+    next_poll: Instant,
+    may_have_summary: bool,
+}
+
+impl EmbeddedRun {
+    pub(super) fn boxed(store: EmbeddedStore, id: String, key: i64, length: u64, lock: RunLock) -> Box<dyn OwnedRun> {
+        let (reports, inbox) = channel();
+        let presence = Presence { inbox: reports.clone(), released: watch::Sender::new(()) };
+        locked(&store.0.owned).insert(id.clone(), presence);
+        let next_poll = Instant::now() + POLL;
+        let (leased, may_have_summary) = (HashMap::new(), length > 1);
+        Box::new(Self { store, id, key, length, lock, inbox, reports, leased, next_poll, may_have_summary })
+    }
+
+    fn enqueue(&mut self, job: Job) {
+        let (sender, signals) = mpsc::unbounded_channel();
+        let handle =
+            EmbeddedLease::new(self.store.clone(), self.key, job.call, self.reports.clone(), sender.downgrade());
+        self.leased.insert(job.call, sender);
+        let lease = Lease { job, signals, handle: Arc::new(handle) };
+        self.store.0.ready.send(lease).expect("the store itself holds the receiver");
+    }
+
+    fn take_commands(&self) -> Result<Vec<Command>> {
+        let database = &self.store.0.database;
+        // Looking first keeps an idle run from taking the write lock twenty times a second.
+        if !database.read(|db| db.prepare_cached("SELECT 1 FROM commands WHERE run = ?")?.exists([self.key]))? {
+            return Ok(Vec::new());
+        }
+        database.write(|db| {
+            let commands = db
+                .prepare("SELECT command FROM commands WHERE run = ? ORDER BY rowid")?
+                .query_map([self.key], |row| decode(row.get_ref(0)?.as_blob()?))?
+                .collect();
+            db.execute("DELETE FROM commands WHERE run = ?", [self.key])?;
+            commands
+        })
+    }
+}
+
+impl OwnedRun for EmbeddedRun {
+    fn append(&mut self, commit: Commit) -> Result<()> {
+        let Commit { records, restored_writes, undone_writes, jobs, signals, summary } = commit;
+        self.length = self.store.0.database.write(|db| {
+            for call in undone_writes {
+                db.prepare_cached("DELETE FROM shared WHERE run = ? AND call = ?")?.execute(params![self.key, call])?;
+            }
+            for (call, writes) in &restored_writes {
+                writes.iter().try_for_each(|write| lease::write_shared(db, self.key, *call, write))?;
+            }
+            if self.may_have_summary || summary.is_some() {
+                let summary = summary.as_ref().map(Message::encode_to_vec);
+                db.execute("UPDATE runs SET summary = ? WHERE key = ?", params![summary, self.key])?;
+            }
+            journal::append(db, self.key, self.length, records)
+        })?;
+        self.may_have_summary = summary.is_some();
+        jobs.into_iter().for_each(|job| self.enqueue(job));
+        for (call, signal) in signals {
+            // A job that has just ended has no use for the signal.
+            self.leased.get(&call).and_then(|job| job.send(signal).ok());
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self, patience: Duration) -> Result<Vec<Inbound>> {
+        let wait = patience.min(self.next_poll.saturating_duration_since(Instant::now()));
+        let mut arrived: Vec<_> = self.inbox.recv_timeout(wait).into_iter().chain(self.inbox.try_iter()).collect();
+        for inbound in &arrived {
+            if let Inbound::Report(JobReport { call, end: Some(_), .. }) = inbound {
+                self.leased.remove(call);
+            }
+        }
+        if Instant::now() >= self.next_poll {
+            self.next_poll = Instant::now() + POLL;
+            arrived.extend(self.take_commands()?.into_iter().map(Inbound::Command));
+        }
+        Ok(arrived)
+    }
+
+    fn delete(self: Box<Self>) -> Result<()> {
+        self.store.0.database.write(|db| {
+            for table in ["transcripts", "shared", "commands"] {
+                db.execute(&format!("DELETE FROM {table} WHERE run = ?"), [self.key])?;
+            }
+            db.execute("DELETE FROM runs WHERE key = ?", [self.key])?;
+            journal::delete(db, self.key)
+        })?;
+        self.lock.remove_file()
+    }
+}
+
+impl Drop for EmbeddedRun {
+    fn drop(&mut self) {
+        self.leased.clear();
+        // Held throughout, so that watchers wake to a free lock and a new owner's presence is not the one removed.
+        let mut owned = locked(&self.store.0.owned);
+        self.lock.release();
+        owned.remove(&self.id);
+    }
+}

@@ -1,0 +1,72 @@
+use std::fs;
+
+use rusqlite::Connection;
+use tempfile::{TempDir, tempdir};
+
+use super::{schema::VERSION, *};
+use crate::suite::{create, notice, records, store_suite};
+
+fn open_twice() -> (TempDir, EmbeddedStore, EmbeddedStore) {
+    let folder = tempdir().unwrap();
+    let [one, other] = [(); 2].map(|()| EmbeddedStore::open(folder.path()).unwrap());
+    (folder, one, other)
+}
+
+store_suite!(open_twice());
+
+#[test]
+fn first_opens_may_race() {
+    for _ in 0..10 {
+        let folder = tempdir().unwrap();
+        std::thread::scope(|scope| {
+            for _ in 0..6 {
+                scope.spawn(|| drop(EmbeddedStore::open(folder.path()).unwrap()));
+            }
+        });
+    }
+}
+
+#[test]
+fn a_newer_or_damaged_database_is_refused_untouched() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("convoke.db");
+    let refusal = || {
+        let before = fs::read(&path).unwrap();
+        let error = EmbeddedStore::open(folder.path()).err().unwrap();
+        assert_eq!(fs::read(&path).unwrap(), before);
+        error
+    };
+    Connection::open(&path).unwrap().pragma_update(None, "user_version", VERSION + 1).unwrap();
+    assert!(matches!(refusal(), StoreError::TooNew { found, .. } if found == VERSION + 1));
+    fs::write(&path, "not a database, though long enough to hold the header of one".repeat(4)).unwrap();
+    assert!(matches!(refusal(), StoreError::Corrupt { .. }));
+}
+
+#[tokio::test]
+async fn a_missing_or_garbled_journal_row_is_damage() {
+    for damage in
+        ["DELETE FROM journal WHERE key & 255 = 2", "UPDATE journal SET outlines = x'05ff' WHERE key & 255 = 2"]
+    {
+        let (_folder, store, _) = open_twice();
+        let mut run = create(&store, "a").await;
+        for text in ["second", "third"] {
+            run.append(records(vec![notice(text)])).unwrap();
+        }
+        store.0.database.write(|db| db.execute(damage, [])).unwrap();
+        assert!(matches!(store.read("a", 0, Detail::Full).await, Err(StoreError::Corrupt { .. })), "{damage}");
+    }
+}
+
+#[tokio::test]
+async fn a_full_disk_refuses_the_commit_and_keeps_the_rest() {
+    let (_folder, store, _) = open_twice();
+    let mut run = create(&store, "a").await;
+    let allow_pages =
+        |pages: u32| store.0.database.write(|db| db.pragma_update(None, "max_page_count", pages)).unwrap();
+    let noise: String = std::iter::repeat_with(fastrand::alphanumeric).take(100_000).collect();
+    allow_pages(1);
+    assert!(matches!(run.append(records(vec![notice("small"), notice(noise)])), Err(StoreError::Full(_))));
+    allow_pages(1000);
+    run.append(records(vec![notice("later")])).unwrap();
+    assert_eq!(store.read("a", 0, Detail::Full).await.unwrap(), [notice("first"), notice("later")]);
+}

@@ -1,0 +1,23 @@
+use std::path::PathBuf;
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("the disk that holds {} is full. Everything saved so far is intact: free some space, then try again", .0.display())]
+    Full(PathBuf),
+    #[error(
+        "{} is damaged ({cause}). It has been left as it is: restore it from a backup, or move it aside to start afresh",
+        path.display()
+    )]
+    Corrupt { path: PathBuf, cause: String },
+    #[error(
+        "{} was written by a newer Convoke (format {found}; this one reads up to {supported}). Upgrade Convoke to open it",
+        path.display()
+    )]
+    TooNew { path: PathBuf, found: u32, supported: u32 },
+    #[error("cannot use {}: {cause}", path.display())]
+    Unusable { path: PathBuf, cause: String },
+    #[error("this job now belongs to someone else")]
+    LeaseLost,
+}
