@@ -1,5 +1,14 @@
 //! Runners, tools, the tool sandbox and git workspaces.
 
+mod control;
+mod dry_run;
+mod providers;
 mod sandbox;
+mod schema;
+mod text;
 mod tools;
+mod worker;
 pub mod workspace;
+
+pub use providers::{Api, ModelConfig, ProviderConfig, ProviderConfigError, Providers, USUAL_KEY_VARIABLES};
+pub use worker::{Worker, WorkerConfig};

@@ -1,0 +1,174 @@
+use serde_json::json;
+
+use super::*;
+
+fn schema(root: &Value) -> Schema {
+    Schema::new(&root.to_string()).unwrap()
+}
+
+/// An object whose one required property `v` has this schema.
+fn holding(inner: Value) -> Schema {
+    let node = json!({ "type": "object", "required": ["next", "kids"], "properties": {
+        "next": { "anyOf": [{ "$ref": "#/$defs/node" }, { "type": "null" }] },
+        "kids": { "type": "array", "items": { "$ref": "#/$defs/node" } },
+    }});
+    schema(&json!({ "type": "object", "required": ["v"], "properties": { "v": inner }, "$defs": { "node": node } }))
+}
+
+fn awkward_schemas() -> Vec<Value> {
+    vec![
+        json!({}),
+        json!({ "enum": [3, "b"] }),
+        json!({ "const": { "a": 1 } }),
+        json!({ "type": "integer", "exclusiveMinimum": 10, "multipleOf": 7 }),
+        json!({ "type": "integer", "maximum": -4 }),
+        json!({ "type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 0.01 }),
+        json!({ "type": "number", "minimum": 0.3, "maximum": 0.3 }),
+        json!({ "type": "number", "minimum": 1, "exclusiveMinimum": true }),
+        json!({ "type": "string", "minLength": 40 }),
+        json!({ "type": "string", "maxLength": 2 }),
+        json!({ "type": "string", "pattern": r"^CVE-\d{4}-\d{4,}$", "minLength": 16 }),
+        json!({ "type": "string", "pattern": "^(?=.*a)[a-z]+$", "examples": ["bar"] }),
+        json!({ "type": ["null", "string"], "format": "date-time" }),
+        json!({ "type": "array" }),
+        json!({ "type": "array", "maxItems": 0 }),
+        json!({ "type": "array", "minItems": 3, "uniqueItems": true, "items": { "enum": ["a", "b", "c"] } }),
+        json!({ "type": "array", "minItems": 5, "uniqueItems": true, "items": { "type": "integer", "minimum": 0, "maximum": 4 } }),
+        json!({ "type": "array", "minItems": 30, "uniqueItems": true, "items": { "pattern": "^[a-z]{2}$" } }),
+        json!({ "type": "array", "items": [{ "type": "string" }, { "type": "integer" }] }),
+        json!({ "type": "array", "prefixItems": [{ "const": 1 }], "items": false }),
+        json!({ "type": "array", "contains": { "const": "x" } }),
+        json!({ "type": "object", "minProperties": 2, "additionalProperties": { "type": "boolean" } }),
+        json!({ "type": "object", "required": ["undeclared"] }),
+        json!({ "oneOf": [{ "type": "number" }, { "type": "integer" }, { "type": "boolean" }] }),
+        json!({ "allOf": [{ "type": "integer", "minimum": 3 }, { "minimum": 8 }] }),
+        json!({ "type": "integer", "not": { "const": 1 } }),
+        json!({ "$ref": "#/$defs/node" }),
+    ]
+}
+
+#[test]
+fn a_sample_fits_awkward_schemas() {
+    for inner in awkward_schemas() {
+        let schema = holding(inner.clone());
+        assert!(schema.sample().is_ok(), "{inner}: {:?}", schema.sample());
+    }
+}
+
+#[test]
+fn a_sample_gives_later_stages_something_to_do() {
+    let finding = json!({ "type": "object", "properties": { "file": { "type": ["null", "string"] }, "real": { "type": "boolean" } } });
+    let schema = holding(json!({ "type": "array", "items": finding }));
+    assert_eq!(schema.sample(), Ok(r#"{"v":[{"file":"sample file 1","real":true}]}"#));
+}
+
+#[test]
+fn an_impossible_schema_has_no_sample() {
+    for inner in [
+        json!({ "type": "integer", "minimum": 2, "maximum": 1 }),
+        json!({ "type": "array", "minItems": 1_000_000_000 }),
+        json!({ "type": "string", "minLength": 1_000_000_000 }),
+        json!({ "$ref": "#" }),
+        json!(false),
+    ] {
+        assert!(holding(inner.clone()).sample().is_err(), "{inner}");
+    }
+}
+
+#[test]
+fn a_bad_or_remote_schema_is_refused() {
+    for root in [r#"{"type":"thing"}"#, r#"{"properties":{"a":{"$ref":"other.json"}}}"#] {
+        assert_eq!(Schemas::default().compile(root).err().unwrap().code(), ErrorCode::InvalidArgument);
+    }
+}
+
+#[test]
+fn a_pattern_is_checked_without_backtracking() {
+    let errors = holding(json!({ "pattern": "^(a+)+$" })).check(&json!({ "v": "a".repeat(5000) + "!" })).unwrap_err();
+    assert!(errors.starts_with("/v: ") && errors.contains("does not match") && errors.len() < 500, "{errors}");
+}
+
+#[test]
+fn near_misses_are_converted() {
+    let tagged =
+        |tag, kind| json!({ "type": "object", "properties": { "tag": { "const": tag }, "n": { "type": kind } } });
+    for (inner, given, expected) in [
+        (json!({ "type": "number" }), json!(" 1.5e1 "), Some(json!(15.0))),
+        (json!({ "type": "number" }), json!("NaN"), None),
+        (json!({ "type": "integer" }), json!("-3.9"), Some(json!(-3))),
+        (json!({ "type": "integer" }), json!(true), Some(json!(1))),
+        (json!({ "type": "string" }), json!(7), Some(json!("7"))),
+        (json!({ "type": "boolean" }), json!("TRUE"), Some(json!(true))),
+        (json!({ "type": ["integer", "null"] }), json!(""), Some(json!(null))),
+        (json!({ "enum": [1, 2] }), json!("2"), Some(json!(2))),
+        (json!({ "items": { "type": "integer" } }), json!(["1", 2]), Some(json!([1, 2]))),
+        (
+            json!({ "anyOf": [tagged("a", "string"), tagged("b", "integer")] }),
+            json!({ "tag": "b", "n": "4" }),
+            Some(json!({ "tag": "b", "n": 4 })),
+        ),
+        (json!({ "type": "array" }), json!("x"), None),
+    ] {
+        assert_eq!(holding(inner).rescue(json!({ "v": given })), expected.map(|it| json!({ "v": it })), "{given}");
+    }
+}
+
+#[test]
+fn an_answer_is_found_in_prose() {
+    let schema = holding(json!({ "type": "integer" }));
+    for (text, expected) in [
+        (r#"See [1] and {x}. So: {"v": "3", "note": "}"}"#, Some(3)),
+        ("```json\n{\"v\": \"no\"}\n```\n```\r\n{\"v\": 1}\r\n```\nunlike {\"v\": 2}", Some(1)),
+        (r#"First {"v": 1}, but on reflection {"v": 2}."#, Some(2)),
+        (r#"A stray {" and then {"v": 4}"#, Some(4)),
+        (r#"{{"v": 5}}"#, Some(5)),
+        (r#"{"name": "structured_output", "arguments": {"v": 6}}"#, Some(6)),
+        (r#"{"v": "no", "inner": {"v": 1}}"#, None),
+        (r#"{"all": [{"v": 1}"#, None),
+    ] {
+        assert_eq!(schema.recover(text).and_then(|it| it["v"].as_i64()), expected, "{text}");
+    }
+}
+
+#[test]
+fn recovery_takes_linear_time() {
+    let schema = holding(json!({ "type": "integer" }));
+    for junk in ["{", "{\"a\":", "{\"", "{\"a\":[}"] {
+        assert_eq!(schema.recover(&(junk.repeat(50_000) + "\n!\n{\"v\": 1}")), Some(json!({ "v": 1 })), "{junk}");
+    }
+}
+
+#[test]
+fn a_plain_schema_is_offered_as_it_is() {
+    let root = json!({ "type": "object", "additionalProperties": false, "required": ["n"],
+        "properties": { "n": { "type": "integer", "minimum": 1, "description": "d" }, "pattern": { "type": "string" } } });
+    for dialect in [Dialect::Common, Dialect::Gemini] {
+        assert_eq!(schema(&root).offer(dialect), (root.clone(), false));
+    }
+}
+
+#[test]
+fn what_is_offered_is_plain_and_admits_every_answer() {
+    for (inner, dialect) in
+        awkward_schemas().into_iter().flat_map(|it| [(it.clone(), Dialect::Common), (it, Dialect::Gemini)])
+    {
+        let full = holding(inner);
+        let (offered, _) = full.offer(dialect);
+        let sample = serde_json::from_str(full.sample().unwrap()).unwrap();
+        assert!(jsonschema::draft202012::new(&offered).unwrap().is_valid(&sample), "{offered}");
+        let refused = if dialect == Dialect::Gemini {
+            &["$ref", "Items\":[", "const", "exclusive", "pattern"][..]
+        } else {
+            &["$ref"]
+        };
+        assert!(refused.iter().all(|word| !offered.to_string().contains(word)), "{offered}");
+    }
+}
+
+#[test]
+fn a_union_at_the_root_is_offered_as_one_object() {
+    let branch = |name: &str| json!({ "properties": { name: { "type": "array" } }, "required": [name] });
+    let (offered, lossy) = schema(&json!({ "oneOf": [branch("a"), branch("b")] })).offer(Dialect::Common);
+    let list = json!({ "type": "array", "items": {} });
+    assert_eq!((offered, lossy), (json!({ "type": "object", "properties": { "a": list, "b": list } }), true));
+}

@@ -1,0 +1,85 @@
+//! The apalis worker, which hands each job to its runner and ends it exactly once.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use apalis::prelude::{WorkerBuilder, WorkerBuilderExt, WorkerError};
+use convoke_proto::{DRY_RUNNER, ErrorCode, JobEnd, NATIVE_RUNNER, Progress};
+use convoke_store::{JobBackend, Lease, LeaseHandle, SharedState};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use crate::{
+    Providers,
+    control::{Control, Halt, job_end},
+    dry_run,
+    schema::Schemas,
+};
+
+pub struct WorkerConfig {
+    pub providers: Providers,
+    /// How many jobs it runs at once.
+    pub slots: usize,
+}
+
+pub struct Worker {
+    slots: usize,
+    schemas: Schemas,
+}
+
+impl Worker {
+    pub fn new(config: WorkerConfig, _state: Arc<dyn SharedState>) -> Self {
+        Self { slots: config.slots, schemas: Schemas::default() }
+    }
+
+    /// Runs jobs until `shutdown`, then suspends those that are left and waits for them.
+    pub async fn run(self, backend: JobBackend, shutdown: CancellationToken) -> Result<(), WorkerError> {
+        let slots = self.slots.clamp(1, tokio::sync::Semaphore::MAX_PERMITS);
+        let stopped = shutdown.clone().cancelled_owned();
+        let worker = Arc::new(self);
+        WorkerBuilder::new("convoke")
+            .backend(backend)
+            .concurrency(slots)
+            .enable_tracing()
+            .build(move |lease: Lease| worker.clone().supervise(lease, shutdown.clone()))
+            .run_until(async {
+                stopped.await;
+                Ok::<_, WorkerError>(())
+            })
+            .await
+    }
+
+    /// A job has a task of its own, so that its stream never wakes the backend and its panic fails only itself.
+    async fn supervise(self: Arc<Self>, lease: Lease, shutdown: CancellationToken) -> Result<(), Infallible> {
+        let handle = lease.handle.clone();
+        if let Err(crash) = tokio::spawn(self.work(lease, shutdown).in_current_span()).await
+            && crash.is_panic()
+        {
+            let halt = Halt::failed(ErrorCode::AgentExecutionError, format!("a bug in Convoke ended it: {crash}"));
+            finish(&*handle, None, job_end(Err(halt))).await;
+        }
+        Ok(())
+    }
+
+    async fn work(self: Arc<Self>, lease: Lease, shutdown: CancellationToken) {
+        let Lease { mut job, signals, handle } = lease;
+        let spec = job.spec.take().unwrap_or_default();
+        let control = Control::new(signals, shutdown, spec.timeout_ms);
+        let (progress, result) = match spec.runner.as_str() {
+            DRY_RUNNER => {
+                let delay = Duration::from_millis(job.dry_run_delay_ms);
+                (None, dry_run::run(spec, delay, control, &self.schemas).await)
+            }
+            other => {
+                let message = format!("there is no runner named {other:?}. This worker has {NATIVE_RUNNER:?}");
+                (None, Err(Halt::failed(ErrorCode::InvalidArgument, message)))
+            }
+        };
+        finish(&*handle, progress, job_end(result)).await;
+    }
+}
+
+async fn finish(handle: &dyn LeaseHandle, progress: Option<Progress>, end: JobEnd) {
+    if let Err(error) = handle.finish(progress, end).await {
+        tracing::debug!(%error, "the job's owner no longer waits for it");
+    }
+}
