@@ -1,0 +1,141 @@
+//! Writes git directories that borrow the user's objects and such of their settings as are plain data.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use git2::{Config, ObjectFormat, Repository};
+
+use super::{EMAIL, NAME, branch};
+use crate::workspace::{
+    Result,
+    error::IoContext,
+    files::{self, bytes_of, path_from},
+};
+
+/// Settings that are carried over. None names a command, since an agent may have written the repository's config.
+const CARRIED: &[&str] = &[
+    "core.attributesfile",
+    "core.autocrlf",
+    "core.eol",
+    "core.excludesfile",
+    "core.sparsecheckout",
+    "core.sparsecheckoutcone",
+    "extensions.partialclone",
+    "lfs.url",
+    "user.email",
+    "user.name",
+];
+const CARRIED_FOR_REMOTES: &[&str] = &["fetch", "partialclonefilter", "promisor", "url"];
+/// Settings that describe the file system which holds the user's working files, and so hold for those files alone.
+const FILE_SYSTEM: &[&str] = &[
+    "core.checkstat",
+    "core.filemode",
+    "core.ignorecase",
+    "core.precomposeunicode",
+    "core.symlinks",
+    "core.trustctime",
+];
+
+/// Whose working files a git directory is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Files {
+    User,
+    Checkout,
+}
+
+/// Makes a git directory at `folder`, with `head` as the content of its HEAD.
+pub(crate) fn create(folder: &Path, user: &Repository, head: &str, files: Files) -> Result<()> {
+    files::write(&folder.join("HEAD"), format!("{head}\n"))?;
+    files::write(&folder.join("objects/info/alternates"), alternates(user))?;
+    fs::create_dir_all(folder.join("refs/heads")).cannot("create", folder)?;
+    let (common, own) = (user.commondir(), user.path());
+    for (source, name) in
+        [(common, "info/attributes"), (common, "info/exclude"), (common, "shallow"), (own, "info/sparse-checkout")]
+    {
+        let source = source.join(name);
+        if source.is_file() {
+            files::write(&folder.join(name), fs::read(&source).cannot("read", &source)?)?;
+        }
+    }
+
+    let mut config = Config::open(&folder.join("config"))?;
+    for (name, values) in settings(folder, user, files)? {
+        // The pattern matches no value, so each one is added.
+        values.iter().try_for_each(|value| config.set_multivar(&name, "a^", value))?;
+    }
+    Ok(())
+}
+
+/// The content of an `objects/info/alternates` that lends the user's objects.
+pub(crate) fn alternates(user: &Repository) -> Vec<u8> {
+    [bytes_of(&objects_of(user)), b"\n"].concat()
+}
+
+pub(crate) fn objects_of(repository: &Repository) -> PathBuf {
+    repository.commondir().join("objects")
+}
+
+fn settings(folder: &Path, user: &Repository, files: Files) -> Result<BTreeMap<String, Vec<String>>> {
+    let mut settings = BTreeMap::new();
+    let mut set = |name: &str, value: &str| settings.insert(name.to_owned(), vec![value.to_owned()]);
+    set("core.repositoryformatversion", "1");
+    if user.object_format() == ObjectFormat::Sha256 {
+        set("extensions.objectformat", "sha256");
+    }
+    if files == Files::Checkout {
+        set("core.filemode", "true");
+        set("core.ignorecase", &folder.join("head").exists().to_string());
+        set("core.precomposeunicode", "true");
+        set("user.name", NAME);
+        set("user.email", EMAIL);
+        // No one is there to unlock a key, and no background process should outlive the agent.
+        for name in ["commit.gpgsign", "tag.gpgsign", "core.fsmonitor", "maintenance.auto"] {
+            set(name, "false");
+        }
+        set("gc.auto", "0");
+    }
+
+    user.config()?.entries(None)?.for_each(|entry| {
+        let name = String::from_utf8_lossy(entry.name_bytes());
+        let of_remote = name.strip_prefix("remote.").and_then(|rest| rest.rsplit_once('.')).map(|(_, key)| key);
+        if CARRIED.contains(&&*name)
+            || (files == Files::User && FILE_SYSTEM.contains(&&*name))
+            || of_remote.is_some_and(|key| CARRIED_FOR_REMOTES.contains(&key))
+        {
+            let values = settings.entry(name.to_string()).or_default();
+            if of_remote.is_none() {
+                values.clear();
+            }
+            values.push(if entry.has_value() {
+                String::from_utf8_lossy(entry.value_bytes()).into()
+            } else {
+                "true".into()
+            });
+        }
+    })?;
+    Ok(settings)
+}
+
+/// Gives each of the git directories a copy of the user's branches, tags and remote branches.
+pub(crate) fn copy_refs(user: &Repository, folders: &[&Path]) -> Result<()> {
+    let mut packed = Vec::new();
+    for reference in user.references()? {
+        let reference = reference?;
+        let name = reference.name_bytes();
+        let is_kept_work =
+            name.strip_prefix(b"refs/heads/").is_some_and(|name| branch::is_ours(&String::from_utf8_lossy(name)));
+        if is_kept_work || !(reference.is_branch() || reference.is_tag() || reference.is_remote()) {
+            continue;
+        }
+        if let Some(id) = reference.target() {
+            packed.extend([format!("{id} ").as_bytes(), name, b"\n"].concat());
+        } else if let Some(target) = reference.symbolic_target_bytes() {
+            let content = [b"ref: ", target, b"\n"].concat();
+            folders.iter().try_for_each(|folder| files::write(&folder.join(path_from(name)), &content))?;
+        }
+    }
+    folders.iter().try_for_each(|folder| files::write(&folder.join("packed-refs"), &packed))
+}

@@ -1,0 +1,66 @@
+//! Private checkouts for isolated agents, and the work that is kept from them.
+
+mod history;
+mod import;
+mod prepare;
+mod settle;
+mod slot;
+
+use std::path::{Path, PathBuf};
+
+use convoke_proto::Worktree;
+
+use self::slot::Slot;
+use super::{
+    Result, WorkspaceError, files,
+    git::{self, branch},
+};
+
+/// The checkouts under one folder.
+#[derive(Clone, Debug)]
+pub struct Worktrees {
+    folder: PathBuf,
+}
+
+/// A checkout that is ready for its agent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Checkout {
+    /// Its `path` is all that the agent may write to.
+    pub worktree: Worktree,
+    /// Where the agent starts: the folder of the checkout that matches the run's.
+    pub cwd: PathBuf,
+}
+
+impl Worktrees {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    /// Whether kept work is still there, as a checkout or as a branch.
+    pub fn exists(&self, worktree: &Worktree) -> bool {
+        Path::new(&worktree.path).is_dir() || has_branch(worktree).unwrap_or(false)
+    }
+
+    /// Removes the checkout and the branch, whichever are left.
+    pub fn discard(&self, worktree: &Worktree) -> Result<()> {
+        let slot = Slot::holding(&self.folder, worktree);
+        if slot.is_none() && files::stat(Path::new(&worktree.path))?.is_some() {
+            return Err(WorkspaceError::NotOurs(worktree.path.clone().into()));
+        }
+        if branch::is_ours(&worktree.branch)
+            && let Some(user) = git::open(Path::new(&worktree.repository))?
+            && let Some(mut reference) = git::optional(user.find_reference(&branch::full_name(&worktree.branch)))?
+        {
+            if branch::is_checked_out(&user, &worktree.branch)? {
+                return Err(WorkspaceError::CheckedOut(worktree.branch.clone()));
+            }
+            reference.delete()?;
+        }
+        slot.map_or(Ok(()), |slot| slot.remove())
+    }
+}
+
+fn has_branch(worktree: &Worktree) -> Result<bool> {
+    let Some(user) = git::open(Path::new(&worktree.repository))? else { return Ok(false) };
+    Ok(branch::tip(&user, &worktree.branch)?.is_some())
+}
