@@ -11,4 +11,5 @@ mod worker;
 pub mod workspace;
 
 pub use providers::{Api, ModelConfig, ProviderConfig, ProviderConfigError, Providers, USUAL_KEY_VARIABLES};
+pub use sandbox::Host as SandboxHost;
 pub use worker::{Worker, WorkerConfig};

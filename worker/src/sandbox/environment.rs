@@ -1,0 +1,82 @@
+//! The variables that a command sees.
+
+use std::{
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use memchr::memmem;
+
+/// A variable that starts with one of these, and has one of [`SECRET_WORDS`] in its name, is a provider's key.
+const PROVIDERS: &str = "AI_GATEWAY AIHUBMIX ALIYUN ANTHROPIC AZURE_AI AZURE_API AZURE_OPENAI BAIDU BEDROCK BIGMODEL \
+    CEREBRAS CLAUDE CO CODEX COHERE DASHSCOPE DEEPINFRA DEEPSEEK FIREWORKS GEMINI GOOGLE_API GOOGLE_GENERATIVE_AI GROQ \
+    HF HUGGINGFACE HUGGING_FACE KIMI LITELLM MIMO MINIMAX MISTRAL MOONSHOT NEBIUS NVIDIA OLLAMA OPENAI OPENCODE \
+    OPENROUTER OPEN_ROUTER PERPLEXITY QWEN REPLICATE REQUESTY SAMBANOVA TOGETHER VERTEX XAI ZAI ZHIPU";
+const SECRET_WORDS: [&str; 4] = ["KEY", "KEYS", "TOKEN", "SECRET"];
+const OTHER_SECRETS: [&str; 7] = [
+    "ANTHROPIC_CUSTOM_HEADERS",
+    "AWS_ACCESS_KEY_ID",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "CONVOKE_REDIS_URL",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+];
+
+/// A shorter value is a placeholder such as `none`, which other variables may hold by chance.
+const SHORTEST_KEY: usize = 12;
+
+/// Set when Convoke is started from a git hook. They would point an agent's git away from its workspace.
+const GIT_LOCATIONS: [&str; 5] = ["GIT_COMMON_DIR", "GIT_DIR", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_WORK_TREE"];
+
+/// Nobody is there to answer a prompt, close an editor or turn a page.
+const UNATTENDED: [(&str, &str); 5] =
+    [("GIT_EDITOR", "true"), ("GIT_PAGER", "cat"), ("GIT_TERMINAL_PROMPT", "0"), ("PAGER", "cat"), ("TERM", "dumb")];
+
+pub(super) type Variables = BTreeMap<OsString, OsString>;
+
+/// The worker's environment, less its secrets.
+pub(super) struct Environment(Variables);
+
+impl Environment {
+    pub(super) fn new(inherited: Vec<(OsString, OsString)>, secret_vars: &[String]) -> Self {
+        let (secrets, others): (Vec<_>, Vec<_>) =
+            inherited.into_iter().partition(|(name, _)| is_secret(&name.to_string_lossy(), secret_vars));
+        let holds_a_key = |value: &OsStr| {
+            let mut keys = secrets.iter().map(|(_, key)| key.as_bytes()).filter(|key| key.len() >= SHORTEST_KEY);
+            keys.any(|key| memmem::find(value.as_bytes(), key).is_some())
+        };
+        let kept = others.into_iter().filter(|(name, value)| {
+            let name = name.to_string_lossy();
+            !name.starts_with("CONVOKE_") && !GIT_LOCATIONS.contains(&&*name) && !holds_a_key(value)
+        });
+        Self(kept.chain(UNATTENDED.map(|(name, value)| (name.into(), value.into()))).collect())
+    }
+
+    pub(super) fn for_command(&self, cwd: &Path, tmpdir: &Path) -> Variables {
+        let mut variables = self.0.clone();
+        variables.insert("PWD".into(), cwd.into());
+        variables.extend(["TMPDIR", "TMP", "TEMP"].map(|name| (name.into(), tmpdir.into())));
+        variables
+    }
+
+    /// The variable's value, if it is an absolute path.
+    pub(super) fn path(&self, name: &str) -> Option<PathBuf> {
+        self.0.get(OsStr::new(name)).map(PathBuf::from).filter(|path| path.is_absolute())
+    }
+
+    pub(super) fn find_program(&self, name: &str) -> Option<PathBuf> {
+        let folders = std::env::split_paths(self.0.get(OsStr::new("PATH"))?);
+        folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join(name)).find(|path| path.is_file())
+    }
+}
+
+fn is_secret(name: &str, configured: &[String]) -> bool {
+    let is_under = |prefix: &str| name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with('_'));
+    let names_a_secret = name.split('_').any(|word| SECRET_WORDS.contains(&word));
+    configured.iter().any(|secret| secret == name)
+        || OTHER_SECRETS.contains(&name)
+        || names_a_secret && (is_under("CONVOKE") || PROVIDERS.split_whitespace().any(is_under))
+}
