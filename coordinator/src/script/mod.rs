@@ -1,5 +1,13 @@
 //! The script dialect: parsing a workflow, outlining it, and running it in a sandbox.
 
+mod engine;
 mod request;
+mod source;
+mod syntax;
+#[cfg(test)]
+mod tests;
 
+pub use engine::SandboxLimits;
+pub(crate) use engine::{Engine, STACK_BYTES};
 pub(crate) use request::{AgentCall, BudgetReading, ChildRef, Request};
+pub(crate) use syntax::{Workflow, outline, parse};

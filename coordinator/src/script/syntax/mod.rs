@@ -1,0 +1,76 @@
+//! Reading a script without running it.
+
+mod envelope;
+mod literal;
+mod meta;
+mod nesting;
+mod outline;
+
+use std::sync::Arc;
+
+use convoke_proto::{ErrorCode, Failure, Outline, Script};
+use oxc_allocator::Allocator;
+use oxc_ast::ast::Program;
+use oxc_parser::{ParseOptions, Parser};
+use oxc_semantic::{Scoping, SemanticBuilder};
+use oxc_span::{SourceType, Span};
+
+pub(super) use self::envelope::PROLOGUE;
+pub(crate) use self::meta::Meta;
+use super::source::Source;
+
+const MAX_SCRIPT_BYTES: usize = 1 << 20;
+
+/// A script that is fit to run.
+#[derive(Clone, Debug)]
+pub(crate) struct Workflow {
+    pub(crate) meta: Meta,
+    pub(super) source: Arc<Source>,
+    /// The script as a function of its globals, with every token on the line where it was written.
+    pub(super) code: Arc<str>,
+}
+
+pub(crate) fn parse(script: &Script) -> Result<Workflow, Failure> {
+    analyse(script, |workflow, _, _| workflow)
+}
+
+pub(crate) fn outline(script: &Script) -> Result<Outline, Failure> {
+    analyse(script, |workflow, program, scoping| outline::draw(&workflow, program, scoping))
+}
+
+/// Checks a script, then lets `finish` read its syntax tree.
+fn analyse<T: Send>(
+    script: &Script,
+    finish: impl FnOnce(Workflow, &Program, &Scoping) -> T + Send,
+) -> Result<T, Failure> {
+    let bytes = script.source.len() + script.meta_json.as_ref().map_or(0, String::len);
+    if bytes > MAX_SCRIPT_BYTES {
+        let message = format!(
+            "{} has {bytes} bytes, and a script may have {} MiB. Pass large data in args, or let an agent read it.",
+            script.path,
+            MAX_SCRIPT_BYTES >> 20
+        );
+        return Err(Failure::new(ErrorCode::ScriptValidationError, message));
+    }
+    let source = Arc::new(Source::new(&script.path, &script.source));
+    nesting::with_stack_for(&source, || {
+        let text = envelope::unwrap(source.text());
+        let allocator = Allocator::default();
+        let options =
+            ParseOptions { allow_return_outside_function: true, parse_regular_expression: true, ..Default::default() };
+        let parsed = Parser::new(&allocator, &text, SourceType::mjs()).with_options(options).parse();
+        let program = &parsed.program;
+        nesting::check(&source, program)?;
+        let checked = SemanticBuilder::new().with_check_syntax_error(true).build(program);
+        if let Some(error) = parsed.diagnostics.errors().chain(checked.diagnostics.errors()).next() {
+            // Of a redeclaration's two labels, the later one is the mistake.
+            let label = error.labels.iter().max_by_key(|label| (label.primary(), label.offset()));
+            let span = label.map_or(Span::empty(0), |label| Span::sized(label.offset(), label.len()));
+            let help = error.help.as_ref().map_or(String::new(), |help| format!(". {help}"));
+            return Err(source.refuse(span, format!("SyntaxError: {}{help}", error.message.trim_end_matches('.'))));
+        }
+        let code = envelope::wrap(&source, program)?.into();
+        let meta = meta::read(&source, program, script.meta_json.as_deref())?;
+        Ok(finish(Workflow { meta, source: source.clone(), code }, program, checked.semantic.scoping()))
+    })
+}
