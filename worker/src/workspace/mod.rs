@@ -17,3 +17,6 @@ pub use root::root_of;
 pub use worktrees::{Checkout, Worktrees};
 
 type Result<T, E = WorkspaceError> = std::result::Result<T, E>;
+
+#[cfg(test)]
+mod tests;

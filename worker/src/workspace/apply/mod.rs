@@ -2,6 +2,7 @@
 //!
 //! The three trees of the merge hold only the paths that the branch changes, so the size of the repository is no matter.
 
+mod merge;
 mod plan;
 mod transaction;
 
@@ -12,17 +13,19 @@ use std::{
 };
 
 use convoke_proto::Worktree;
-use git2::{Index, IndexEntry, IndexTime, Oid, Repository, Tree};
+use git2::Repository;
 
-use self::plan::Plan;
+use self::{merge::merge, plan::Plan};
 use super::{
-    Result, WorkspaceError,
-    files::{self, bytes_of, path_from},
+    Result, WorkspaceError, files,
     git::{
         self, Objects, Shadow, branch,
         objects::{self, Change, Entries, Entry},
     },
 };
+
+/// A larger new file is not read to see whether it is a missing one, moved.
+const MAX_MOVED_SIZE: u64 = 8 << 20;
 
 /// What became of a branch, with sorted paths relative to the repository's root.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -131,53 +134,5 @@ impl Working {
             self.seen.insert(path.to_owned(), found);
         }
         Ok(())
-    }
-}
-
-/// A larger new file is not read to see whether it is a missing one, moved.
-const MAX_MOVED_SIZE: u64 = 8 << 20;
-
-/// Merges base, ours and theirs, following renames. Paths that conflict are added to `conflicts`.
-fn merge(repository: &Repository, sides: [&Entries; 3], conflicts: &mut BTreeSet<PathBuf>) -> Result<Entries> {
-    let [base, ours, theirs] = sides;
-    if ours == base || ours == theirs {
-        return Ok(theirs.clone());
-    }
-    let [base, ours, theirs] = sides.map(|side| tree_of(repository, side));
-    let index = repository.merge_trees(&base?, &ours?, &theirs?, None)?;
-    for conflict in index.conflicts()? {
-        let conflict = conflict?;
-        let sides = [conflict.ancestor, conflict.our, conflict.their];
-        conflicts.extend(sides.into_iter().flatten().map(|entry| path_from(&entry.path).to_owned()));
-    }
-    Ok(index
-        .iter()
-        .map(|entry| (path_from(&entry.path).to_owned(), Entry { mode: entry.mode, id: entry.id }))
-        .collect())
-}
-
-fn tree_of<'a>(repository: &'a Repository, entries: &Entries) -> Result<Tree<'a>> {
-    let mut index = Index::new_ext(repository.object_format())?;
-    for (path, entry) in entries {
-        index.add(&index_entry(path, entry.mode, entry.id))?;
-    }
-    Ok(repository.find_tree(index.write_tree_to(repository)?)?)
-}
-
-fn index_entry(path: &Path, mode: u32, id: Oid) -> IndexEntry {
-    let (never, path) = (IndexTime::new(0, 0), bytes_of(path).to_owned());
-    IndexEntry {
-        ctime: never,
-        mtime: never,
-        dev: 0,
-        ino: 0,
-        mode,
-        uid: 0,
-        gid: 0,
-        file_size: 0,
-        id,
-        flags: 0,
-        flags_extended: 0,
-        path,
     }
 }

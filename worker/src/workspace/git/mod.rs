@@ -8,7 +8,7 @@ mod shadow;
 use std::path::Path;
 
 use git2::{ErrorCode, Oid, Repository, RepositoryOpenFlags};
-pub(super) use shadow::{Objects, Shadow, Status};
+pub(super) use shadow::{Objects, Shadow, Status, Tracked};
 
 use super::{Result, WorkspaceError};
 

@@ -132,6 +132,8 @@ impl Shadow {
             .envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_TERMINAL_PROMPT", "0")])
             .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
             .args(args);
+        #[cfg(test)]
+        command.envs(crate::workspace::tests::environment());
 
         let mut child = match command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
             Err(error) if error.kind() == ErrorKind::NotFound && self.root.is_dir() => {

@@ -8,6 +8,7 @@ use crate::workspace::{
     git::{self, Shadow, branch, objects},
 };
 
+const SUBJECT: &str = "Keep an agent's uncommitted work\n";
 const LOG_MESSAGE: &str = "convoke: import an agent's work";
 
 /// Makes the receipt's branch hold `history` with `tree` on top, and notes that in the receipt.
@@ -26,7 +27,9 @@ pub(super) fn import(
     match current {
         // There is nothing new, so the branch stays wherever the user has taken it.
         Some(current) if current == tip || last == Some(tip) => {}
-        Some(current) if last == Some(current) && !branch::is_checked_out(user, name)? => {
+        Some(current)
+            if last == Some(current) && supersedes(user, tip, current)? && !branch::is_checked_out(user, name)? =>
+        {
             user.reference_matching(&branch::full_name(name), tip, true, current, LOG_MESSAGE)?;
         }
         _ => {
@@ -36,6 +39,13 @@ pub(super) fn import(
     }
     receipt.imported = Some(tip.to_string());
     Ok(())
+}
+
+/// Whether moving a branch from `old` to `new` drops no commit, but for our own of what was then uncommitted.
+fn supersedes(user: &Repository, new: Oid, old: Oid) -> Result<bool> {
+    let commit = user.find_commit(old)?;
+    let kept = if commit.message_bytes().starts_with(SUBJECT.as_bytes()) { commit.parent_id(0)? } else { old };
+    Ok(new == kept || user.graph_descendant_of(new, kept)?)
 }
 
 /// A commit of `tree` that leads to all of `history`: the agent's own, one of `earlier`, or else a new one.
@@ -55,7 +65,7 @@ fn commit(
         return Ok(same.id());
     }
 
-    let mut message = String::from("Keep an agent's uncommitted work\n");
+    let mut message = String::from(SUBJECT);
     if !history.aside.is_empty() {
         message += "\nThe further parents hold commits that it set aside. Their changes are not merged.\n\n";
         message.extend(history.aside.iter().map(|(name, id)| format!("{id} {name}\n")));

@@ -16,7 +16,7 @@ use super::{
 use crate::workspace::{
     Result, WorkspaceError, files,
     git::{
-        self, Objects, Shadow, Status,
+        self, Objects, Shadow, Status, Tracked,
         objects::{self, Entry},
     },
 };
@@ -24,7 +24,7 @@ use crate::workspace::{
 impl Worktrees {
     /// Removes a checkout that its agent left untouched. Any other is kept, and its work is imported as a branch.
     ///
-    /// The branch has a new name if the user has moved, or is on, the one that an earlier call imported.
+    /// The branch has a new name if moving the one imported earlier would drop commits, or the user is on it.
     pub fn settle(&self, worktree: &Worktree) -> Option<Worktree> {
         let kept = |reason: String| Some(Worktree { reason, ..worktree.clone() });
         let slot = Slot::holding(&self.folder, worktree);
@@ -77,6 +77,8 @@ fn settle(slot: &Slot) -> Result<Option<Worktree>> {
     if reasons.is_empty() {
         if history.has_objects {
             reasons.push("staged or dropped work, only in the checkout's .git".into());
+        } else if let Some(reason) = listed("files that git does not see", found.strays(&checkout)?.into_iter()) {
+            reasons.push(reason);
         } else if receipt.imported.is_some() {
             reasons.push("earlier changes, since undone".into());
         } else {
@@ -113,6 +115,7 @@ struct Findings {
     ignored: BTreeSet<PathBuf>,
     /// Repositories, and submodules that hold something.
     nested: BTreeSet<PathBuf>,
+    tracked: Vec<Tracked>,
 }
 
 impl Findings {
@@ -155,7 +158,19 @@ impl Findings {
                 }
             }
         }
+        found.tracked = tracked;
         Ok(found)
+    }
+
+    /// A last look before deleting, since git passes over folders that it cannot read and anything named `.git`.
+    fn strays(&self, checkout: &Path) -> Result<Vec<String>> {
+        let tracked: HashSet<_> = self.tracked.iter().map(|file| file.path.as_os_str()).collect();
+        let all = files::files_below(checkout)?;
+        let all = all.iter().filter_map(|file| file.strip_prefix(checkout).ok());
+        Ok(all
+            .filter(|path| !tracked.contains(path.as_os_str()) && !path.starts_with(".git"))
+            .map(files::name_of)
+            .collect())
     }
 
     fn write_tree(&self, shadow: &Shadow, index: &Path, head: Oid) -> Result<Oid> {
