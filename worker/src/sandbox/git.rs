@@ -18,8 +18,10 @@ pub(super) struct Controls {
     pub(super) files: Vec<PathBuf>,
     /// Folders of hooks, which need not exist yet.
     pub(super) hooks: Vec<PathBuf>,
-    /// Where a linked worktree or a submodule keeps its commits.
-    pub(super) storage: Option<PathBuf>,
+    /// Where the repository keeps its commits and its configuration.
+    pub(super) common: Option<PathBuf>,
+    /// The workspace is a linked worktree or a submodule of that repository, so committing writes there.
+    pub(super) is_linked: bool,
 }
 
 impl Controls {
@@ -42,8 +44,7 @@ impl Controls {
         let is_worktree = git_dir.parent() == Some(&common.join("worktrees"))
             && read_pointer(&git_dir.join("gitdir"), "") == Some(workspace.join(".git"));
         let is_submodule = configured_worktree(&common).as_deref() == Some(workspace);
-        controls.storage = resolve(&common).ok().filter(|_| is_worktree || is_submodule);
-        controls
+        Self { common: resolve(&common).ok(), is_linked: is_worktree || is_submodule, ..controls }
     }
 
     fn add_repository(&mut self, git_dir: &Path, worktree: Option<&Path>, home: Option<&Path>) {

@@ -41,6 +41,9 @@ pub(super) struct Grants {
     pub(super) frozen: Vec<PathBuf>,
     /// Links that lead to a private or frozen path. Replacing one would get round the rule.
     pub(super) links: Vec<PathBuf>,
+    /// A `commondir` file would send git to another folder's configuration. The kernel cannot guard a file that does
+    /// not exist, so one that a command makes here is removed.
+    pub(super) unwanted: Option<PathBuf>,
 }
 
 impl Grants {
@@ -175,7 +178,7 @@ impl Policy {
         }
         if !self.read_only {
             chosen.push(self.workspace.clone());
-            chosen.extend(controls.storage.as_deref().and_then(outside));
+            chosen.extend(controls.common.as_deref().filter(|_| controls.is_linked).and_then(outside));
         }
         let caches = caches::usual(environment)
             .into_iter()
@@ -184,7 +187,9 @@ impl Policy {
             .filter_map(|cache| outside(&cache.path).filter(|_| cache.is_ready(environment)))
             .chain(outside(Path::new("/dev/shm")).filter(|it| it.exists()))
             .collect();
-        let mut grants = Grants { chosen, caches, frozen: Vec::new(), links: Vec::new() };
+        let mut grants = Grants { chosen, caches, frozen: Vec::new(), links: Vec::new(), unwanted: None };
+        let commondir = controls.common.map(|it| it.join("commondir"));
+        grants.unwanted = commondir.filter(|it| grants.covers(it) && it.symlink_metadata().is_err());
 
         // A folder that is missing could be made by the agent, with contents of its choosing.
         for private in &self.host.private_dirs {

@@ -4,17 +4,25 @@
 //! move to another process group, as `timeout` does.
 
 use std::{
+    collections::HashSet,
     ffi::OsString,
     io::{self, PipeReader},
     os::fd::{AsFd, BorrowedFd},
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
+use rustix::fs::{AtFlags, unlinkat};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process, kill_process_group, waitid};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Policy, environment::Variables, platform, watchdog::Watchdog};
+use super::{
+    Policy,
+    environment::Variables,
+    paths::{open_folder, split},
+    platform,
+    watchdog::Watchdog,
+};
 
 const MOST_LOOKS: usize = 3;
 
@@ -37,9 +45,13 @@ pub(crate) enum Exit {
 /// Dropping it kills the whole session. Until then its leader is not reaped, so its id cannot pass to a stranger.
 pub(crate) struct Process {
     leader: Pid,
+    /// Taken when the session has been dealt with.
+    aftercare: Option<Aftercare>,
+}
+
+struct Aftercare {
     watchdog: Arc<Watchdog>,
-    /// Nothing in the session is left to kill.
-    ended: bool,
+    unwanted: Option<PathBuf>,
 }
 
 impl Process {
@@ -61,7 +73,8 @@ impl Process {
             watchdog: &host.watchdog,
         })?;
         host.watchdog.remember(leader);
-        Ok((Self { leader, watchdog: host.watchdog.clone(), ended: false }, reader))
+        let unwanted = policy.confined.then(|| policy.grants().unwanted.clone()).flatten();
+        Ok((Self { leader, aftercare: Some(Aftercare { watchdog: host.watchdog.clone(), unwanted }) }, reader))
     }
 
     /// Waits for the shell itself, not for what it left in the background.
@@ -77,25 +90,20 @@ impl Process {
 
     /// Drops those of `processes` in which nothing runs any more. This blocks.
     pub(crate) fn retain_running<T>(processes: &mut Vec<(Self, T)>) {
-        let sessions: Vec<_> = followers().map(|(_, session)| session).collect();
+        let sessions: HashSet<_> = followers().map(|(_, session)| session).collect();
         processes.retain_mut(|(process, _)| {
-            process.ended = !sessions.contains(&process.leader) && matches!(process.try_exit(), Ok(Some(_)));
-            !process.ended
+            let has_ended = !sessions.contains(&process.leader) && matches!(process.try_exit(), Ok(Some(_)));
+            if let Some(aftercare) = process.aftercare.take_if(|_| has_ended) {
+                aftercare.finish(process.leader);
+            }
+            !has_ended
         });
     }
 
-    pub(crate) fn kill(&self) {
-        let _ = kill_process_group(self.leader, Signal::KILL);
-        // A process may fork between being listed and being killed, so look until nothing new turns up.
-        let mut killed = std::collections::HashSet::new();
-        loop {
-            let before = killed.len();
-            for (pid, _) in followers().filter(|&(pid, session)| session == self.leader && killed.insert(pid)) {
-                let _ = kill_process(pid, Signal::KILL);
-            }
-            if killed.len() == before {
-                return;
-            }
+    /// As dropping it, but blocks until the work is done.
+    pub(crate) fn kill(mut self) {
+        if let Some(aftercare) = self.aftercare.take() {
+            aftercare.kill(self.leader);
         }
     }
 
@@ -108,16 +116,40 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let leader = self.leader;
-        if !self.ended {
-            self.kill();
+        let (leader, Some(aftercare)) = (self.leader, self.aftercare.take()) else { return };
+        let _ = kill_process_group(leader, Signal::KILL);
+        // The rest is too slow for an async thread. If the worker exits first, the watchdog does the killing.
+        let _ = std::thread::Builder::new().spawn(move || aftercare.kill(leader));
+    }
+}
+
+impl Aftercare {
+    fn kill(self, leader: Pid) {
+        let _ = kill_process_group(leader, Signal::KILL);
+        // A process may fork between being listed and being killed, so look until nothing new turns up.
+        let mut killed = HashSet::new();
+        loop {
+            let before = killed.len();
+            for (pid, _) in followers().filter(|&(pid, session)| session == leader && killed.insert(pid)) {
+                let _ = kill_process(pid, Signal::KILL);
+            }
+            if killed.len() == before {
+                return self.finish(leader);
+            }
         }
+    }
+
+    fn finish(self, leader: Pid) {
         self.watchdog.forget(leader);
-        if matches!(self.try_exit(), Ok(None)) {
-            // A large process takes a while to die.
-            let _ = std::thread::Builder::new().spawn(move || reap(leader));
-        } else {
-            reap(leader);
+        reap(leader);
+        if let Some(Ok((folder, name))) = self.unwanted.as_deref().map(split)
+            && open_folder(folder, false).is_ok_and(|folder| unlinkat(folder, name, AtFlags::empty()).is_ok())
+        {
+            tracing::warn!(
+                "removed {} from {}, where an agent's command had made it",
+                name.display(),
+                folder.display()
+            );
         }
     }
 }

@@ -42,8 +42,9 @@ impl Background {
     }
 
     pub(super) async fn kill(self) {
-        if !locked(&self.0).is_empty() {
-            let _ = spawn_blocking(move || drop(self)).await;
+        let list = std::mem::take(&mut *locked(&self.0));
+        if !list.is_empty() {
+            let _ = spawn_blocking(|| list.into_iter().for_each(|(process, _)| process.kill())).await;
         }
     }
 }
@@ -70,11 +71,11 @@ pub(super) async fn bash(gate: &Arc<Gate>, limits: &Limits, background: &Backgro
         Err(error) = collect(&mut pipe, &mut output) => return Err(lost(error)),
         () = tokio::time::sleep(timeout) => None,
     };
-    if exit.is_none() {
-        process.kill();
-    }
     collect_waiting(&pipe, &mut output).map_err(lost)?;
-    background.adopt(process, pipe).await;
+    match exit {
+        Some(_) => background.adopt(process, pipe).await,
+        None => drop(spawn_blocking(|| process.kill()).await),
+    }
 
     let mut text = output.into_text();
     let ending = match exit {
