@@ -2,9 +2,14 @@
 
 mod control;
 mod dry_run;
+mod limits;
+mod model;
+mod native;
 mod providers;
 mod sandbox;
 mod schema;
+#[cfg(test)]
+mod tests;
 mod text;
 mod tools;
 mod worker;

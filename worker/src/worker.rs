@@ -2,7 +2,10 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use apalis::prelude::{WorkerBuilder, WorkerBuilderExt, WorkerError};
+use apalis::{
+    layers::tracing::TraceLayer,
+    prelude::{Task, WorkerBuilder, WorkerBuilderExt, WorkerError},
+};
 use convoke_proto::{DRY_RUNNER, ErrorCode, JobEnd, NATIVE_RUNNER, Progress};
 use convoke_store::{JobBackend, Lease, LeaseHandle, SharedState};
 use tokio_util::sync::CancellationToken;
@@ -12,11 +15,16 @@ use crate::{
     Providers,
     control::{Control, Halt, job_end},
     dry_run,
+    native::Native,
+    sandbox::Host,
     schema::Schemas,
+    workspace::Worktrees,
 };
 
 pub struct WorkerConfig {
     pub providers: Providers,
+    pub host: Arc<Host>,
+    pub worktrees: Worktrees,
     /// How many jobs it runs at once.
     pub slots: usize,
 }
@@ -24,11 +32,12 @@ pub struct WorkerConfig {
 pub struct Worker {
     slots: usize,
     schemas: Schemas,
+    native: Native,
 }
 
 impl Worker {
-    pub fn new(config: WorkerConfig, _state: Arc<dyn SharedState>) -> Self {
-        Self { slots: config.slots, schemas: Schemas::default() }
+    pub fn new(config: WorkerConfig, state: Arc<dyn SharedState>) -> Self {
+        Self { slots: config.slots, schemas: Schemas::default(), native: Native::new(config, state) }
     }
 
     /// Runs jobs until `shutdown`, then suspends those that are left and waits for them.
@@ -39,7 +48,7 @@ impl Worker {
         WorkerBuilder::new("convoke")
             .backend(backend)
             .concurrency(slots)
-            .enable_tracing()
+            .layer(TraceLayer::new().make_span_with(span))
             .build(move |lease: Lease| worker.clone().supervise(lease, shutdown.clone()))
             .run_until(async {
                 stopped.await;
@@ -69,6 +78,12 @@ impl Worker {
                 let delay = Duration::from_millis(job.dry_run_delay_ms);
                 (None, dry_run::run(spec, delay, control, &self.schemas).await)
             }
+            NATIVE_RUNNER => {
+                // Boxed, or every dry run's task would be as large as a session.
+                let session = Box::pin(self.native.run(job, spec, control, handle.clone(), &self.schemas));
+                let (progress, result) = session.await;
+                (Some(progress), result)
+            }
             other => {
                 let message = format!("there is no runner named {other:?}. This worker has {NATIVE_RUNNER:?}");
                 (None, Err(Halt::failed(ErrorCode::InvalidArgument, message)))
@@ -76,6 +91,10 @@ impl Worker {
         };
         finish(&*handle, progress, job_end(result)).await;
     }
+}
+
+fn span(task: &Task<Lease>) -> tracing::Span {
+    tracing::debug_span!("job", run = task.args.job.run_id, agent = task.args.job.agent)
 }
 
 async fn finish(handle: &dyn LeaseHandle, progress: Option<Progress>, end: JobEnd) {

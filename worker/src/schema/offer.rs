@@ -111,7 +111,7 @@ impl Rewriter<'_> {
 /// Spells out what JSON Schema leaves implied.
 fn complete(out: &mut Keywords, flat: &Keywords) {
     let mut kinds = types(flat);
-    if kinds.is_empty() && list(out, "enum").first().is_some() && list(out, "enum").iter().all(Value::is_string) {
+    if kinds.is_empty() && out.contains_key("enum") && list(out, "enum").iter().all(Value::is_string) {
         kinds.push("string");
     }
     if let [kind] = kinds[..] {

@@ -1,0 +1,218 @@
+//! What a failed request means, judged from the provider's own error and nothing else.
+
+use std::time::Duration;
+
+use jiff::{Timestamp, ZonedDateTime, civil, fmt::rfc2822, tz::TimeZone};
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use crate::text::clip;
+
+/// A provider that asks for a longer wait has no quota left, and the run pauses.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+const QUOTED_BYTES: usize = 1000;
+/// Anything shorter is a placeholder for a local server, and may well be part of an ordinary word.
+const SHORTEST_SECRET: usize = 6;
+
+/// Each list is matched against the error's codes and message, in lower case.
+const QUOTA: &[&str] = &[
+    "insufficient_quota",
+    "billing_error",
+    "billing_hard_limit_reached",
+    "billing_not_active",
+    "usage_limit_reached",
+    "spend_limit_reached",
+    "api usage limits",
+    "credit balance is too low",
+    "credits are depleted",
+    "insufficient balance",
+    "key limit exceeded",
+    "spending limit",
+    "spending cap",
+];
+const BAD_KEY: &[&str] = &["api_key_invalid", "invalid_api_key", "incorrect api key", "authentication_error"];
+const OVERFLOW: &[&str] = &[
+    "context_length_exceeded",
+    "exceed_context_size",
+    "request_too_large",
+    "prompt is too long",
+    "input is too long",
+    "input token count",
+    "context length",
+    "context limit",
+    "context size",
+    "context window",
+    "maximum prompt length",
+    "model token limit",
+    "reduce the length of the messages",
+];
+const NO_MODEL: &[&str] =
+    &["model_not_found", "model_decommissioned", "not a valid model", "invalid model", "model not"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FaultKind {
+    RateLimited,
+    /// The same request may well succeed later.
+    Transient,
+    Quota {
+        resets_at_ms: Option<u64>,
+    },
+    BadKey,
+    NoSuchModel,
+    /// The request is too large for the model.
+    Overflow,
+    Rejected,
+}
+
+#[derive(Debug)]
+pub(crate) struct Fault {
+    pub kind: FaultKind,
+    pub retry_after: Option<Duration>,
+    detail: String,
+}
+
+impl Fault {
+    pub(super) fn new(kind: FaultKind, detail: impl Into<String>) -> Self {
+        Self { kind, retry_after: None, detail: detail.into() }
+    }
+
+    pub(super) fn of_response(status: u16, headers: &HeaderMap, body: &str) -> Self {
+        let body = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body));
+        let error = ProviderError::read(&body);
+        let mut fault = error.classify(status, retry_after(headers));
+        let hint = match status {
+            300..400 => " (redirects are not followed: set base_url to the final address)",
+            404 | 405 if fault.kind == FaultKind::Rejected => " (check the provider's base_url and api)",
+            _ => "",
+        };
+        fault.detail = format!("HTTP {status}: {}{hint}", fault.detail);
+        fault
+    }
+
+    /// An error inside a stream that began with 200.
+    pub(super) fn in_stream(frame: &Value) -> Self {
+        let error = ProviderError::read(frame);
+        let named = |names: &[&str]| names.iter().any(|name| error.codes.contains(name));
+        let status = match error.fields["code"].as_u64() {
+            Some(status @ 400..600) => status as u16,
+            _ if named(&["rate_limit", "resource_exhausted"]) => 429,
+            _ if named(&["permission_"]) => 403,
+            _ if named(&["not_found"]) => 404,
+            _ if named(&["invalid_"]) => 400,
+            _ => 500,
+        };
+        error.classify(status, None)
+    }
+
+    pub(super) fn redact(&mut self, key: Option<&str>) {
+        if let Some(key) = key.filter(|key| key.len() >= SHORTEST_SECRET) {
+            self.detail = self.detail.replace(key, "[key]");
+        }
+    }
+
+    /// The provider's words, on one short line.
+    pub(crate) fn detail(&self) -> String {
+        let clipped = clip(&self.detail, QUOTED_BYTES);
+        let words = clipped.split(|it: char| it.is_whitespace() || it.is_control()).filter(|word| !word.is_empty());
+        words.collect::<Vec<_>>().join(" ")
+    }
+}
+
+struct ProviderError<'a> {
+    fields: &'a Value,
+    message: String,
+    /// Its machine-readable names, in lower case.
+    codes: String,
+}
+
+impl<'a> ProviderError<'a> {
+    fn read(body: &'a Value) -> Self {
+        let body = body.get(0).unwrap_or(body);
+        let fields = body.get("error").filter(|error| error.is_object()).unwrap_or(body);
+        let message =
+            [&fields["message"], &fields["error"], &fields["detail"], fields].into_iter().find_map(Value::as_str);
+        let mut message = message.map_or_else(|| fields.to_string(), str::to_owned);
+        // OpenRouter's own message says only that the provider behind it failed.
+        if let Some(upstream) = fields["metadata"]["raw"].as_str() {
+            message = format!("{message}: {upstream}");
+        }
+        let mut error = Self { fields, message, codes: String::new() };
+        let codes = [&fields["type"], &fields["code"], &fields["status"], &fields["details"]["error_code"]];
+        let codes = codes.into_iter().chain(error.details().map(|detail| &detail["reason"])).filter_map(Value::as_str);
+        error.codes = codes.collect::<Vec<_>>().join(" ").to_lowercase();
+        error
+    }
+
+    /// Google's typed details.
+    fn details(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
+        self.fields["details"].as_array().into_iter().flatten()
+    }
+
+    fn classify(&self, status: u16, retry_after: Option<Duration>) -> Fault {
+        let said = format!("{} {}", self.codes, self.message.to_lowercase());
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+        let retry_info = || self.details().find_map(|it| seconds(it["retryDelay"].as_str()?.strip_suffix('s')?));
+        let retry_after = retry_after.or_else(retry_info).or_else(|| self.try_again_in());
+        let long_wait = retry_after.filter(|wait| *wait > LONGEST_WAIT);
+        let after = |wait: Duration| convoke_proto::now_ms().saturating_add(wait.as_millis() as u64);
+
+        // Gemini words its limits by the minute and by the day alike, and suggests a short delay for both.
+        let violations = self.details().flat_map(|it| it["violations"].as_array().into_iter().flatten());
+        let daily = violations.filter_map(|it| it["quotaId"].as_str()).any(|id| id.contains("PerDay"));
+        let kind = match status {
+            401 => FaultKind::BadKey,
+            429 if daily => FaultKind::Quota { resets_at_ms: long_wait.map(after).or_else(pacific_midnight) },
+            _ if status == 402 || says(QUOTA) || status == 429 && long_wait.is_some() => {
+                FaultKind::Quota { resets_at_ms: self.access_returns().or(retry_after.map(after)) }
+            }
+            429 if retry_after.is_none() && says(&["per day", "per-day"]) => FaultKind::Quota { resets_at_ms: None },
+            // One request that exceeds the tokens allowed in a minute would never get through.
+            429 if says(&["request too large"]) => FaultKind::Overflow,
+            429 => FaultKind::RateLimited,
+            _ if says(BAD_KEY) => FaultKind::BadKey,
+            _ if status == 413 || says(OVERFLOW) => FaultKind::Overflow,
+            400..500 if says(NO_MODEL) || status == 404 && says(&["model"]) => FaultKind::NoSuchModel,
+            403 if !says(&["moderation", "flagged", "content_policy", "content_filter"]) => FaultKind::BadKey,
+            408 | 409 | 498 | 499 | 500 | 502.. => FaultKind::Transient,
+            _ => FaultKind::Rejected,
+        };
+        Fault { kind, retry_after: retry_after.map(|wait| wait.min(LONGEST_WAIT)), detail: self.message.clone() }
+    }
+
+    /// OpenAI and Groq write "Please try again in 7m12.5s", which is all that there is inside a stream.
+    fn try_again_in(&self) -> Option<Duration> {
+        let wait = self.message.split_once("try again in ")?.1.split_whitespace().next()?;
+        wait.trim_end_matches('.').parse::<jiff::SignedDuration>().ok()?.try_into().ok()
+    }
+
+    /// Anthropic writes "You will regain access on 2027-02-01 at 00:00 UTC".
+    fn access_returns(&self) -> Option<u64> {
+        let (when, _) = self.message.split_once("regain access on ")?.1.split_once(" UTC")?;
+        millis(&civil::DateTime::strptime("%Y-%m-%d at %H:%M", when).ok()?.to_zoned_datetime(TimeZone::UTC).ok()?)
+    }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name| Some(headers.get(name)?.to_str().ok()?.trim());
+    let date = |name| rfc2822::DateTimeParser::new().parse_timestamp(header(name)?).ok();
+    // A date is measured against the server's own clock, where it shows one.
+    let until_date =
+        || date("retry-after")?.duration_since(date("date").unwrap_or_else(Timestamp::now)).try_into().ok();
+    (header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000))
+        .or_else(|| header("retry-after").and_then(seconds))
+        .or_else(until_date)
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    const YEAR: f64 = 365.0 * 86_400.0;
+    Duration::try_from_secs_f64(text.parse::<f64>().ok()?.clamp(0.0, YEAR)).ok()
+}
+
+/// When Gemini's daily quotas reset.
+fn pacific_midnight() -> Option<u64> {
+    millis(&Timestamp::now().in_tz("America/Los_Angeles").ok()?.tomorrow().ok()?.start_of_day().ok()?)
+}
+
+fn millis(time: &ZonedDateTime) -> Option<u64> {
+    time.timestamp().as_millisecond().try_into().ok()
+}

@@ -1,0 +1,170 @@
+//! One attempt's transcript, folded into what the session needs next. No IO.
+//!
+//! A live session and one that carries on from saved entries go through the same fold, so they cannot differ.
+
+use convoke_proto::{MessageSource, Reply, ToolCall, ToolResult, TranscriptEntry, UserMessage, transcript_entry::Kind};
+
+use super::prompt;
+use crate::{model::Message, schema::OUTPUT_TOOL};
+
+/// Source code and JSON take about this many bytes to a token.
+pub(super) const BYTES_PER_TOKEN: u64 = 3;
+
+#[derive(Default)]
+pub(super) struct History {
+    /// What the model still sees.
+    steps: Vec<Step>,
+    /// The latest reply's calls that have been marked as started.
+    started: Vec<String>,
+    /// The size that the provider last reported, and the bytes added since.
+    reported_tokens: u64,
+    bytes_since: u64,
+    last_failure: Option<blake3::Hash>,
+    turn_missed: bool,
+    pub entries: u32,
+    pub replies: u32,
+    pub compactions: u32,
+    pub messages_read: u32,
+    /// Replies that ended without a valid structured answer, or gave an invalid one.
+    pub misses: u32,
+    /// How many turns in a row have made the same calls and met only the same errors.
+    pub repeated_failures: u32,
+}
+
+enum Step {
+    User(String),
+    Summary(String),
+    Reply(Reply),
+    Result(ToolResult),
+}
+
+/// The latest reply, while nothing but its tools' results has followed it.
+pub(super) struct Turn<'a> {
+    pub reply: &'a Reply,
+    /// In the order of the calls.
+    pub results: Vec<&'a ToolResult>,
+}
+
+impl<'a> Turn<'a> {
+    pub(super) fn pending(&self) -> &'a [ToolCall] {
+        self.reply.tool_calls.get(self.results.len()..).unwrap_or_default()
+    }
+
+    pub(super) fn finished(&self) -> impl Iterator<Item = (&'a ToolCall, &'a ToolResult)> {
+        self.reply.tool_calls.iter().zip(self.results.iter().copied())
+    }
+}
+
+impl Step {
+    fn message(&self) -> Message<'_> {
+        match self {
+            Self::User(text) | Self::Summary(text) => Message::User(text),
+            Self::Reply(reply) => Message::Reply(reply),
+            Self::Result(result) => Message::Result(result),
+        }
+    }
+
+    fn bytes(&self) -> u64 {
+        (match self {
+            Self::User(text) | Self::Summary(text) => text.len(),
+            Self::Reply(it) => it.text.len() + it.tool_calls.iter().map(|it| it.arguments_json.len()).sum::<usize>(),
+            Self::Result(result) => result.output.len(),
+        }) as u64
+    }
+}
+
+impl History {
+    pub(super) fn push(&mut self, entry: TranscriptEntry) {
+        self.entries += 1;
+        match entry.kind {
+            Some(Kind::User(message)) => {
+                self.messages_read += u32::from(message.source() == MessageSource::Person);
+                self.add(Step::User(message.text));
+            }
+            Some(Kind::Reply(reply)) => {
+                self.replies += 1;
+                self.started.clear();
+                self.turn_missed = reply.tool_calls.is_empty();
+                self.misses += u32::from(self.turn_missed);
+                self.add(Step::Reply(reply));
+                if let Some(tokens) = entry.usage.map(|usage| usage.total()).filter(|tokens| *tokens > 0) {
+                    (self.reported_tokens, self.bytes_since) = (tokens, 0);
+                }
+            }
+            Some(Kind::ToolsStarted(started)) => self.started.extend(started.ids),
+            Some(Kind::ToolResult(result)) => {
+                if result.name == OUTPUT_TOOL && result.is_error && !self.turn_missed {
+                    (self.misses, self.turn_missed) = (self.misses + 1, true);
+                }
+                self.add(Step::Result(result));
+                self.count_repeats();
+            }
+            // It covers every step before it, but what the agent was told stays word for word.
+            Some(Kind::Compaction(compaction)) => {
+                self.compactions += 1;
+                self.steps.retain(|step| matches!(step, Step::User(_)));
+                self.steps.push(Step::Summary(format!("{}\n\n{}", prompt::SUMMARY_HEADING, compaction.summary)));
+                (self.reported_tokens, self.bytes_since) = (0, self.steps.iter().map(Step::bytes).sum());
+            }
+            None => {}
+        }
+    }
+
+    fn add(&mut self, step: Step) {
+        self.bytes_since += step.bytes();
+        self.steps.push(step);
+    }
+
+    fn count_repeats(&mut self) {
+        let Some(turn) = self.turn().filter(|turn| turn.pending().is_empty()) else { return };
+        let failure = turn.results.iter().all(|result| result.is_error).then(|| {
+            let mut hasher = blake3::Hasher::new();
+            for text in turn.finished().flat_map(|(call, result)| [&call.name, &call.arguments_json, &result.output]) {
+                hasher.update(text.as_bytes());
+            }
+            hasher.finalize()
+        });
+        let earlier = if failure == self.last_failure { self.repeated_failures } else { 0 };
+        self.repeated_failures = failure.map_or(0, |_| earlier + 1);
+        self.last_failure = failure;
+    }
+
+    pub(super) fn turn(&self) -> Option<Turn<'_>> {
+        let mut results = Vec::new();
+        for step in self.steps.iter().rev() {
+            match step {
+                Step::Result(result) => results.push(result),
+                Step::Reply(reply) => return Some(Turn { reply, results: results.into_iter().rev().collect() }),
+                Step::User(_) | Step::Summary(_) => break,
+            }
+        }
+        None
+    }
+
+    pub(super) fn was_started(&self, call: &ToolCall) -> bool {
+        self.started.contains(&call.id)
+    }
+
+    pub(super) fn messages(&self) -> impl DoubleEndedIterator<Item = Message<'_>> {
+        self.steps.iter().map(Step::message)
+    }
+
+    pub(super) fn replies(&self) -> impl DoubleEndedIterator<Item = &Reply> {
+        self.steps.iter().filter_map(|step| if let Step::Reply(reply) = step { Some(reply) } else { None })
+    }
+
+    /// An estimate of the next request's size. `fixed_bytes` is that of the system prompt and the tools.
+    pub(super) fn tokens(&self, fixed_bytes: u64) -> u64 {
+        let unmeasured = self.bytes_since + if self.reported_tokens == 0 { fixed_bytes } else { 0 };
+        self.reported_tokens.saturating_add(unmeasured / BYTES_PER_TOKEN)
+    }
+
+    /// The bytes that a compaction would replace.
+    pub(super) fn compactable_bytes(&self) -> u64 {
+        self.steps.iter().filter(|step| matches!(step, Step::Reply(_) | Step::Result(_))).map(Step::bytes).sum()
+    }
+}
+
+pub(super) fn user(source: MessageSource, text: impl Into<String>) -> Kind {
+    Kind::User(UserMessage { text: text.into(), source: source.into() })
+}

@@ -1,0 +1,152 @@
+//! The tool loop. What to do next is always read from the transcript, so a session can carry on from any entry.
+
+use std::{mem::take, sync::Arc};
+
+use convoke_proto::{AgentSpec, ErrorCode, MessageSource, Model, Outcome, transcript_entry::Kind};
+use genai::chat::Tool;
+
+use super::{
+    calls::arguments,
+    exchange::{Answer, Ask},
+    gateway::{Fuse, Gateway},
+    history::{Turn, user},
+    prompt,
+    record::Record,
+};
+use crate::{
+    control::{Control, Halt},
+    model::{self, Message},
+    providers::{ModelFacts, Provider},
+    schema::{OUTPUT_TOOL, Schema},
+    text::clip,
+    tools::Toolbox,
+};
+
+const MAX_TURNS: u32 = 500;
+const MAX_REPEATED_FAILURES: u32 = 10;
+const REPAIRS: u32 = 2;
+
+pub(super) struct Session<'a> {
+    pub spec: &'a AgentSpec,
+    pub model: &'a Model,
+    pub provider: &'a Provider,
+    pub facts: ModelFacts,
+    pub gateway: &'a Gateway,
+    pub fuse: Arc<Fuse>,
+    pub schema: Option<&'a Schema>,
+    pub toolbox: &'a Toolbox,
+    pub tools: Vec<Tool>,
+    /// The size of the system prompt and the tools.
+    pub fixed_bytes: u64,
+    /// Where the agent works, which it is told again if that has changed since its last job.
+    pub location: String,
+    pub control: &'a mut Control,
+    pub record: &'a mut Record,
+}
+
+impl Session<'_> {
+    pub(super) async fn run(&mut self) -> Result<Outcome, Halt> {
+        loop {
+            if let Some(turn) = self.record.history.turn() {
+                if let Some(reason) = model::refusal(turn.reply) {
+                    return Err(failure(format!("{} declined to answer: {}", self.model, clip(&reason, 500))));
+                }
+                if !turn.pending().is_empty() {
+                    self.run_next_calls().await?;
+                    continue;
+                }
+                self.control.receive()?;
+                let outcome = match self.schema {
+                    Some(schema) => self.structured_answer(schema, &turn)?,
+                    None => self.text_answer(&turn)?,
+                };
+                if let Some(outcome) = outcome {
+                    return Ok(outcome);
+                }
+                self.check_progress(&turn)?;
+                if self.schema.is_some() && turn.reply.tool_calls.is_empty() {
+                    self.record.save([user(MessageSource::Runner, prompt::REPAIR)]).await?;
+                }
+            }
+            self.next_turn().await?;
+        }
+    }
+
+    async fn next_turn(&mut self) -> Result<(), Halt> {
+        let is_location = |message| matches!(message, Message::User(text) if text == self.location);
+        if !self.record.history.messages().any(is_location) {
+            self.record.save([user(MessageSource::Runner, self.location.clone())]).await?;
+        }
+        self.read_messages().await?;
+        if self.is_nearly_full() {
+            self.compact().await?;
+        }
+        match self.exchange(Ask::NextTurn).await? {
+            Answer::Reply(reply, usage) => Ok(self.record.save_request(Some(Kind::Reply(reply)), usage).await?),
+            Answer::Overflow(detail) => self.recover_from_overflow(&detail).await,
+        }
+    }
+
+    pub(super) async fn read_messages(&mut self) -> Result<(), Halt> {
+        let messages = take(&mut self.control.messages);
+        Ok(self.record.save(messages.into_iter().map(|text| user(MessageSource::Person, text))).await?)
+    }
+
+    fn text_answer(&self, turn: &Turn) -> Result<Option<Outcome>, Halt> {
+        if !turn.reply.tool_calls.is_empty() || !self.control.messages.is_empty() {
+            return Ok(None);
+        }
+        if turn.reply.truncated {
+            let model = self.model;
+            return Err(failure(format!(
+                "the reply was cut off at the output limit of {model}. Ask for less, or set a higher max_output in \
+                 [models.\"{model}\"]"
+            )));
+        }
+        Ok(Some(Outcome::text(turn.reply.text.clone())))
+    }
+
+    fn structured_answer(&self, schema: &Schema, turn: &Turn) -> Result<Option<Outcome>, Halt> {
+        let mut answers = turn.finished().filter(|(call, _)| call.name == OUTPUT_TOOL);
+        let accepted = answers.find(|(_, result)| !result.is_error).and_then(|(call, _)| arguments(call).ok());
+        if accepted.is_some() || self.record.history.misses <= REPAIRS {
+            return Ok(accepted.map(|value| Outcome::json(value.to_string())));
+        }
+        // A piece of a reply that was cut off could pass for the whole answer.
+        let recovered = self.record.history.replies().rev().filter(|reply| !reply.truncated).find_map(|reply| {
+            let calls = reply.tool_calls.iter().rev().filter(|call| call.name == OUTPUT_TOOL);
+            calls.filter_map(|call| schema.rescue(arguments(call).ok()?)).next().or_else(|| schema.recover(&reply.text))
+        });
+        recovered.map(|value| Some(Outcome::json(value.to_string()))).ok_or_else(|| {
+            let last = match turn.reply.tool_calls.iter().rfind(|call| call.name == OUTPUT_TOOL) {
+                _ if turn.reply.truncated => "was cut off at the output limit".to_owned(),
+                Some(call) => {
+                    let faults = arguments(call).and_then(|value| schema.check(&value)).err().unwrap_or_default();
+                    format!("had these faults: {}", faults.replace('\n', "; "))
+                }
+                None => format!("was {:?}", clip(&turn.reply.text, 300)),
+            };
+            let message = format!("no answer fitted the schema, even after {REPAIRS} repairs. The last {last}");
+            Halt::failed(ErrorCode::SchemaNoncompliance, message)
+        })
+    }
+
+    fn check_progress(&self, turn: &Turn) -> Result<(), Halt> {
+        let history = &self.record.history;
+        if history.replies >= MAX_TURNS {
+            return Err(failure(format!("the agent took {MAX_TURNS} turns without finishing. Give it a smaller task")));
+        }
+        match turn.results.first().filter(|_| history.repeated_failures >= MAX_REPEATED_FAILURES) {
+            None => Ok(()),
+            Some(result) => Err(failure(format!(
+                "the agent made the same failing {} call {MAX_REPEATED_FAILURES} times in a row: {}",
+                clip(&result.name, 100),
+                clip(&result.output, 300)
+            ))),
+        }
+    }
+}
+
+fn failure(message: String) -> Halt {
+    Halt::failed(ErrorCode::AgentExecutionError, message)
+}
