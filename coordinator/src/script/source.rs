@@ -38,14 +38,7 @@ impl Source {
         Failure { location: Some(location.into()), ..Failure::new(ErrorCode::ScriptValidationError, message) }
     }
 
-    /// The place at a line and a column of bytes, both counted from 1.
-    pub(super) fn locate_point(&self, line: u32, byte_column: u32) -> Location {
-        let line = self.line_range(line.clamp(1, self.line_starts.len() as u32));
-        let start = (line.start + byte_column.saturating_sub(1) as usize).min(line.end);
-        self.locate(start..start)
-    }
-
-    fn locate(&self, span: Range<usize>) -> Location {
+    pub(super) fn locate(&self, span: Range<usize>) -> Location {
         let start = self.text.floor_char_boundary(span.start.min(self.text.trim_end().len()));
         let line = self.line_of(start as u32);
         let bounds = self.line_range(line);
@@ -61,7 +54,9 @@ impl Source {
         }
     }
 
-    fn line_range(&self, line: u32) -> Range<usize> {
+    /// The bytes of a line, or of the nearest one that exists.
+    pub(super) fn line_range(&self, line: u32) -> Range<usize> {
+        let line = line.clamp(1, self.line_starts.len() as u32);
         let end = self.line_starts.get(line as usize).map_or(self.text.len(), |next| next - 1);
         self.line_starts[line as usize - 1]..end
     }

@@ -46,7 +46,7 @@ pub(super) fn checkpoint<'js>(
     prompt: Value<'js>,
     options: Value<'js>,
 ) -> Result<Promise<'js>, Fault> {
-    let question = options::checkpoint(&prompt, &options)?;
+    let question = options::checkpoint(host, &prompt, &options)?;
     let texts = question.choices_json.iter().chain(&question.default_json).chain([&question.prompt]);
     let bytes = texts.map(|text| size_of::<String>() + text.len()).sum();
     let (promise, call, line) = host.open(prompt.ctx(), None, None)?;
@@ -70,7 +70,7 @@ pub(super) fn workflow<'js>(
         None => values::name(&target, "workflow()'s name")?.map(ChildRef::Saved),
     };
     let child = child.ok_or_else(|| misuse(r#"workflow() needs a saved name, or { scriptPath: "child.js" }."#))?;
-    let args_json = json::write(target.ctx(), args, "args", MAX_CHILD_ARGS_BYTES, ErrorCode::InvalidArgument)?;
+    let args_json = json::write(&host.meter, args, "args", MAX_CHILD_ARGS_BYTES, ErrorCode::InvalidArgument)?;
     let (ChildRef::Path(name) | ChildRef::Saved(name)) = &child;
     let bytes = name.len() + args_json.as_ref().map_or(0, String::len);
     let (promise, call, _) = host.open(target.ctx(), None, args_json.map(Box::from))?;

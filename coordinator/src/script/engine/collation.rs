@@ -7,9 +7,10 @@ use icu_collator::preferences::{CollationCaseFirst, CollationNumericOrdering};
 use icu_collator::{CollatorBorrowed, CollatorPreferences};
 use icu_locale_core::Locale;
 use rquickjs::function::{Opt, This};
-use rquickjs::{Coerced, Ctx, Exception, Object, Result, Value};
+use rquickjs::{Coerced, Ctx, Exception, Result, Value};
 
-use super::{globals, values};
+use super::globals::Natives;
+use super::values;
 
 /// The arguments of a comparison, other than its two strings.
 #[derive(Default, PartialEq)]
@@ -21,7 +22,7 @@ struct Order {
     ignore_punctuation: Option<bool>,
 }
 
-pub(super) fn define<'js>(natives: &Object<'js>) -> Result<()> {
+pub(super) fn define<'js>(natives: &Natives<'js>) -> Result<()> {
     // A sort compares many times in one order.
     let latest = RefCell::new(None::<(Order, CollatorBorrowed<'static>)>);
     let compare = move |ctx: Ctx<'js>,
@@ -43,7 +44,7 @@ pub(super) fn define<'js>(natives: &Object<'js>) -> Result<()> {
         latest.replace(Some((order, collator)));
         Ok(ordering)
     };
-    globals::define(natives, "localeCompare", compare)
+    natives.define("localeCompare", compare)
 }
 
 impl Order {

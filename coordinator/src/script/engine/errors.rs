@@ -100,7 +100,7 @@ impl Host {
             Some((name, message)) if message.is_empty() => name,
             Some((name, message)) if seal.is_some() || name == "Error" => message,
             Some((name, message)) => format!("{name}: {message}"),
-            None => format!("The script threw {}", values::show(thrown)),
+            None => format!("The script threw {}", values::show(&self.meter, thrown)),
         };
         let seal = seal.unwrap_or(Seal { code: ErrorCode::ScriptError.into(), delivered: false, location: None });
         let failure = Failure {

@@ -85,7 +85,7 @@ impl Host {
     pub(super) fn start<'js>(self: &Rc<Self>, ctx: &Ctx<'js>, workflow: &Workflow, args: Option<&str>) -> Result<()> {
         let host = self.clone();
         let returned = move |ctx: Ctx<'js>, value: Value<'js>| {
-            let json = result_json(&ctx, value).map_err(|fault| host.throw(&ctx, fault))?;
+            let json = host.result_json(&ctx, value)?;
             host.end(Ok(json));
             Result::Ok(())
         };
@@ -101,9 +101,7 @@ impl Host {
     pub(super) fn start_child<'js>(self: &Rc<Self>, ctx: &Ctx<'js>, call: u32, workflow: &Workflow) -> Result<()> {
         let Some(open) = self.open_calls.borrow_mut().remove(&call) else { return Ok(()) };
         let host = self.clone();
-        let copy = move |ctx: Ctx<'js>, value: Value<'js>| {
-            ctx.json_parse(result_json(&ctx, value).map_err(|fault| host.throw(&ctx, fault))?)
-        };
+        let copy = move |ctx: Ctx<'js>, value: Value<'js>| ctx.json_parse(host.result_json(&ctx, value)?);
         let copy = Function::new(ctx.clone(), copy)?;
         let returned = self.kernel(ctx, "compose")?.call((copy, open.resolve.restore(ctx)?))?;
         self.launch(ctx, workflow, open.child_args_json.as_deref(), true, returned, open.reject.restore(ctx)?)
@@ -120,8 +118,8 @@ impl Host {
         threw: Function<'js>,
     ) -> Result<()> {
         let mut options = EvalOptions::default();
-        options.filename = Some(self.files.borrow_mut().name(&workflow.source));
-        let compiled = ctx.eval_with_options::<Function, _>(workflow.code.as_bytes(), options);
+        options.filename = Some(self.files.borrow_mut().name(workflow));
+        let compiled = ctx.eval_with_options::<Function, _>(workflow.code.text.as_bytes(), options);
         let script = match compiled {
             Ok(script) => script,
             Err(error) => {
@@ -153,12 +151,13 @@ impl Host {
 
     fn end(&self, ending: std::result::Result<String, Failure>) {
         if !self.ended.replace(true) {
-            self.send(Request::Ended(ending), 0);
+            let bytes = ending.as_ref().map_or(0, String::len);
+            self.send(Request::Ended(ending), bytes);
         }
     }
-}
 
-fn result_json<'js>(ctx: &Ctx<'js>, value: Value<'js>) -> std::result::Result<String, Fault> {
-    let json = json::write(ctx, value, "result", MAX_RESULT_BYTES, ErrorCode::ResultUnserializable)?;
-    Ok(json.unwrap_or_else(|| "null".to_owned()))
+    fn result_json<'js>(&self, ctx: &Ctx<'js>, value: Value<'js>) -> Result<String> {
+        let json = json::write(&self.meter, value, "result", MAX_RESULT_BYTES, ErrorCode::ResultUnserializable);
+        Ok(json.map_err(|fault| self.throw(ctx, fault))?.unwrap_or_else(|| "null".to_owned()))
+    }
 }

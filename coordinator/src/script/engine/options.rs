@@ -60,10 +60,10 @@ pub(super) fn agent<'js>(
     Ok(call)
 }
 
-pub(super) fn checkpoint<'js>(prompt: &Value<'js>, options: &Value<'js>) -> Result<Question, Fault> {
+pub(super) fn checkpoint<'js>(host: &Host, prompt: &Value<'js>, options: &Value<'js>) -> Result<Question, Fault> {
     let kinds = [("confirm", QuestionKind::Confirm), ("input", QuestionKind::Input), ("select", QuestionKind::Select)];
     let answer = |value: Value<'js>, what| {
-        let json = json::write(prompt.ctx(), value, what, MAX_CHOICE_BYTES, ErrorCode::InvalidArgument)?;
+        let json = json::write(&host.meter, value, what, MAX_CHOICE_BYTES, ErrorCode::InvalidArgument)?;
         json.ok_or_else(|| misuse(format!("checkpoint()'s {what} cannot hold undefined.")))
     };
     let mut question = Question { prompt: read_prompt(prompt, "checkpoint()'s prompt")?, ..Question::default() };

@@ -15,14 +15,11 @@ const MAX_SCHEMA_BYTES: usize = 256 << 10;
 pub(super) type Schemas = HashSet<blake3::Hash>;
 
 pub(super) fn read(host: &Host, schema: Value) -> Result<String, Fault> {
-    let ctx = schema.ctx().clone();
     let code = ErrorCode::ScriptValidationError;
-    let text = json::write(&ctx, schema, "schema", MAX_SCHEMA_BYTES, code)?.unwrap_or_default();
+    let text = json::write(&host.meter, schema, "schema", MAX_SCHEMA_BYTES, code)?.unwrap_or_default();
     let hash = blake3::hash(text.as_bytes());
     if !host.schemas.borrow().contains(&hash) {
-        let checked = check(&text);
-        host.meter.check_clock();
-        checked.map_err(|problem| Fault::Refused(Failure::new(code, problem)))?;
+        check(&text).map_err(|problem| Fault::Refused(Failure::new(code, problem)))?;
         host.schemas.borrow_mut().insert(hash);
     }
     Ok(text)

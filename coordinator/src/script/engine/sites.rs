@@ -1,22 +1,20 @@
 //! Finds where in a script a call was made or an error was raised, from QuickJS's stack traces.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use convoke_proto::Location;
 use rquickjs::{Ctx, Result, Value};
 
 use super::host::Host;
 use super::values;
-use crate::script::source::Source;
-use crate::script::syntax::PROLOGUE;
+use crate::script::Workflow;
 
 /// How many frames an error's stack holds.
 pub(super) const TRACE_FRAMES: u32 = 16;
 /// Stack traces name a file by this and a number. A script can read them, and must not see where it was saved.
 const FILE_PREFIX: &str = "workflow#";
 
-/// A place as QuickJS counts it: in bytes, with the prologue on the first line.
+/// A place as QuickJS counts it: in the bytes of a workflow's code.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Site {
     file: u32,
@@ -42,25 +40,24 @@ impl Site {
 /// The scripts that have been started.
 #[derive(Default)]
 pub(super) struct Files {
-    sources: Vec<Arc<Source>>,
+    workflows: Vec<Workflow>,
     /// A whole fan-out tends to fail at one place, and an excerpt is slow to lay out.
     located: HashMap<Site, Location>,
 }
 
 impl Files {
     /// The name to compile a script under.
-    pub(super) fn name(&mut self, source: &Arc<Source>) -> String {
-        let file = self.sources.iter().position(|known| known == source).unwrap_or_else(|| {
-            self.sources.push(source.clone());
-            self.sources.len() - 1
+    pub(super) fn name(&mut self, workflow: &Workflow) -> String {
+        let file = self.workflows.iter().position(|known| known.source == workflow.source).unwrap_or_else(|| {
+            self.workflows.push(workflow.clone());
+            self.workflows.len() - 1
         });
         format!("{FILE_PREFIX}{file}")
     }
 
     fn locate(&mut self, site: Site) -> Option<Box<Location>> {
-        let source = self.sources.get(site.file as usize)?;
-        let column = site.column.saturating_sub(if site.line == 1 { PROLOGUE.len() as u32 } else { 0 });
-        Some(self.located.entry(site).or_insert_with(|| source.locate_point(site.line, column)).clone().into())
+        let workflow = self.workflows.get(site.file as usize)?;
+        Some(self.located.entry(site).or_insert_with(|| workflow.locate(site.line, site.column)).clone().into())
     }
 }
 

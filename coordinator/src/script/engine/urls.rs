@@ -3,10 +3,11 @@
 use rquickjs::{Ctx, Object, Result, Value};
 use url::{Url, form_urlencoded, quirks};
 
-use super::{globals, values};
+use super::globals::Natives;
+use super::values;
 
-pub(super) fn define<'js>(natives: &Object<'js>) -> Result<()> {
-    globals::define(natives, "parseUrl", |ctx: Ctx<'js>, input: Value<'js>, base: Value<'js>| {
+pub(super) fn define<'js>(natives: &Natives<'js>) -> Result<()> {
+    natives.define("parseUrl", |ctx: Ctx<'js>, input: Value<'js>, base: Value<'js>| {
         let input = values::coerce(&input)?;
         let url = match base.is_undefined() {
             true => Url::parse(&input),
@@ -14,16 +15,16 @@ pub(super) fn define<'js>(natives: &Object<'js>) -> Result<()> {
         };
         url.ok().map(|url| parts(ctx, &url)).transpose()
     })?;
-    globals::define(natives, "changeUrl", |ctx: Ctx<'js>, href: String, part: String, value: Value<'js>| {
+    natives.define("changeUrl", |ctx: Ctx<'js>, href: String, part: String, value: Value<'js>| {
         let value = values::coerce(&value)?;
         Url::parse(&href).ok().map(|url| parts(ctx, &change(url, &part, &value))).transpose()
     })?;
-    globals::define(natives, "decodeQuery", |query: Value<'js>| {
+    natives.define("decodeQuery", |query: Value<'js>| {
         let query = values::coerce(&query)?;
         let pairs = form_urlencoded::parse(query.as_bytes()).into_owned();
         Result::Ok(pairs.map(|(name, value)| vec![name, value]).collect::<Vec<_>>())
     })?;
-    globals::define(natives, "encodeQueryPart", |text: Value<'js>| {
+    natives.define("encodeQueryPart", |text: Value<'js>| {
         Result::Ok(form_urlencoded::byte_serialize(values::coerce(&text)?.as_bytes()).collect::<String>())
     })
 }

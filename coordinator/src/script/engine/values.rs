@@ -1,9 +1,10 @@
 //! Text out of JavaScript values.
 
-use convoke_proto::ErrorCode;
 use rquickjs::{Coerced, Type, Value};
 
 use super::errors::{Fault, misuse};
+use super::json;
+use super::meter::Meter;
 
 pub(super) const MAX_NAME_BYTES: usize = 1 << 10;
 /// A longer log line or error message is cut.
@@ -56,14 +57,9 @@ pub(super) fn shorten(text: String, max_bytes: usize) -> String {
 }
 
 /// A value as a log shows it: plain data as JSON, and anything else as `String` would. Never throws.
-pub(super) fn show(value: &Value) -> String {
-    let ctx = value.ctx();
-    let json = || {
-        let is_data = value.is_object() && !value.is_error();
-        let json = is_data.then(|| super::json::write(ctx, value.clone(), "", usize::MAX, ErrorCode::InvalidArgument));
-        json?.map_err(|_| ctx.catch()).ok()?
-    };
-    let shown = json().or_else(|| coerce(value).map_err(|_| ctx.catch()).ok());
+pub(super) fn show(meter: &Meter, value: &Value) -> String {
+    let json = if value.is_object() && !value.is_error() { json::preview(meter, value) } else { None };
+    let shown = json.or_else(|| coerce(value).map_err(|_| value.ctx().catch()).ok());
     shorten(shown.unwrap_or_else(|| describe(value)), MAX_LINE_BYTES)
 }
 

@@ -1,4 +1,4 @@
-//! Turns a script file into a function. Text is only ever overwritten with as many bytes, so places stay put.
+//! Turns a script file into a function. Text is overwritten with as many bytes, so that places stay put.
 
 use std::ops::Range;
 
@@ -8,11 +8,12 @@ use oxc_ast::ast::{ExportDefaultDeclaration, ExportDefaultDeclarationKind, Progr
 use oxc_ast_visit::Visit;
 use oxc_span::{GetSpan, Span};
 
+use super::code::{self, Code, Insertion};
 use super::meta;
 use crate::script::source::Source;
 
 /// Stands before the script, on its first line. The globals belong to an outer function so that they can be shadowed.
-pub(in crate::script) const PROLOGUE: &str = "(({agent,args,budget,checkpoint,completenessCheck,console,cwd,gate,\
+const PROLOGUE: &str = "(({agent,args,budget,checkpoint,completenessCheck,console,cwd,gate,\
     judgePanel,log,loopUntilDry,meta,parallel,phase,pipeline,process,retry,verify,workflow},$call$,$fn$$)=>\
     async function(){";
 /// Takes the place of the `export` of a default export that has no name.
@@ -51,8 +52,8 @@ fn blank(code: &mut String, range: Range<usize>) {
     code.replace_range(range, &spaces);
 }
 
-/// The text of a function that takes the script's globals and returns its body as an async function.
-pub(super) fn wrap(source: &Source, program: &Program) -> Result<String, Failure> {
+/// A function that takes the script's globals and returns its body as an async function.
+pub(super) fn wrap(source: &Source, program: &Program) -> Result<Code, Failure> {
     let mut imports = FirstImport(None);
     imports.visit_program(program);
     if let Some(span) = imports.0 {
@@ -60,12 +61,13 @@ pub(super) fn wrap(source: &Source, program: &Program) -> Result<String, Failure
         return Err(source.refuse(span, message));
     }
     let mut code = program.source_text.to_owned();
+    let mut insertions = vec![(0, PROLOGUE)];
     let mut epilogue = String::new();
     for statement in &program.body {
         let start = statement.span().start as usize;
         match statement {
             Statement::ExportDefaultDeclaration(export) if epilogue.is_empty() => {
-                epilogue = format!(";return $call$({})", keep_default(source, export, &mut code)?);
+                epilogue = format!(";return $call$({})", keep_default(source, export, &mut code, &mut insertions)?);
             }
             _ if meta::declared_by(statement).is_some() => blank(&mut code, start..start + "export".len()),
             _ if statement.is_module_declaration() => {
@@ -75,7 +77,8 @@ pub(super) fn wrap(source: &Source, program: &Program) -> Result<String, Failure
             _ => {}
         }
     }
-    Ok(format!("{PROLOGUE}{code}\n{epilogue}}})"))
+    insertions.extend(code::landmarks(program));
+    Ok(Code::new(&code, insertions, &format!("\n{epilogue}}})")))
 }
 
 /// Rewrites a default export as a plain statement, and returns the name that then holds it.
@@ -83,6 +86,7 @@ fn keep_default<'a>(
     source: &Source,
     export: &ExportDefaultDeclaration<'a>,
     code: &mut String,
+    insertions: &mut Vec<Insertion>,
 ) -> Result<&'a str, Failure> {
     let start = export.span.start as usize;
     blank(code, start..export.declaration.span().start as usize);
@@ -90,7 +94,7 @@ fn keep_default<'a>(
         ExportDefaultDeclarationKind::FunctionDeclaration(function) => match &function.id {
             Some(id) => return Ok(id.name.as_str()),
             // As an expression it would run on into the next statement.
-            None => code.insert(export.span.end as usize, ';'),
+            None => insertions.push((export.span.end, ";")),
         },
         ExportDefaultDeclarationKind::ClassDeclaration(_) | ExportDefaultDeclarationKind::ObjectExpression(_) => {
             return Err(source.refuse(export.span, "The default export must be a function, which is given args."));

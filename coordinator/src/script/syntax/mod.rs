@@ -1,5 +1,7 @@
 //! Reading a script without running it.
 
+mod brackets;
+mod code;
 mod envelope;
 mod literal;
 mod meta;
@@ -8,14 +10,14 @@ mod outline;
 
 use std::sync::Arc;
 
-use convoke_proto::{ErrorCode, Failure, Outline, Script};
+use convoke_proto::{ErrorCode, Failure, Location, Outline, Script};
 use oxc_allocator::Allocator;
 use oxc_ast::ast::Program;
 use oxc_parser::{ParseOptions, Parser};
 use oxc_semantic::{Scoping, SemanticBuilder};
 use oxc_span::{SourceType, Span};
 
-pub(super) use self::envelope::PROLOGUE;
+use self::code::Code;
 pub(crate) use self::meta::Meta;
 use super::source::Source;
 
@@ -27,7 +29,16 @@ pub(crate) struct Workflow {
     pub(crate) meta: Meta,
     pub(super) source: Arc<Source>,
     /// The script as a function of its globals, with every token on the line where it was written.
-    pub(super) code: Arc<str>,
+    pub(super) code: Arc<Code>,
+}
+
+impl Workflow {
+    /// The place in the script for a line of its code and a column of bytes, both counted from 1.
+    pub(super) fn locate(&self, line: u32, byte_column: u32) -> Location {
+        let line = self.source.line_range(line);
+        let offset = self.code.script_offset(line.start, byte_column.saturating_sub(1) as usize).min(line.end);
+        self.source.locate(offset..offset)
+    }
 }
 
 pub(crate) fn parse(script: &Script) -> Result<Workflow, Failure> {
@@ -53,8 +64,8 @@ fn analyse<T: Send>(
         return Err(Failure::new(ErrorCode::ScriptValidationError, message));
     }
     let source = Arc::new(Source::new(&script.path, &script.source));
-    nesting::with_stack_for(&source, || {
-        let text = envelope::unwrap(source.text());
+    let text = envelope::unwrap(source.text());
+    nesting::with_stack_for(&source, &text, || {
         let allocator = Allocator::default();
         let options =
             ParseOptions { allow_return_outside_function: true, parse_regular_expression: true, ..Default::default() };

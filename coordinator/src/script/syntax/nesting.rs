@@ -8,11 +8,10 @@ use oxc_ast::ast::Program;
 use oxc_ast_visit::Visit;
 use oxc_span::{GetSpan, Span};
 
+use super::brackets;
 use crate::script::source::Source;
 
 const MAX_DEPTH: usize = 500;
-/// Counted without regard to strings and comments, so it is set far above what prose leaves open.
-const MAX_OPEN_BRACKETS: usize = 1_000;
 const BASE_STACK_BYTES: usize = 1 << 20;
 const STACK_BYTES_PER_LEVEL: usize = if cfg!(debug_assertions) { 8 << 10 } else { 4 << 10 };
 
@@ -20,9 +19,13 @@ const STACK_BYTES_PER_LEVEL: usize = if cfg!(debug_assertions) { 8 << 10 } else 
 /// The stack is only address space until it is used.
 pub(super) fn with_stack_for<T: Send>(
     source: &Source,
+    text: &str,
     work: impl FnOnce() -> Result<T, Failure> + Send,
 ) -> Result<T, Failure> {
-    let stack_bytes = BASE_STACK_BYTES + possible_levels(source)? * STACK_BYTES_PER_LEVEL;
+    if let Some(at) = brackets::find_excess(text) {
+        return Err(too_deep(source, Span::sized(at as u32, 1)));
+    }
+    let stack_bytes = BASE_STACK_BYTES + possible_levels(text) * STACK_BYTES_PER_LEVEL;
     thread::scope(|scope| {
         let parser = thread::Builder::new().name("parser".into()).stack_size(stack_bytes).spawn_scoped(scope, work);
         let parser = parser.map_err(|error| {
@@ -33,24 +36,11 @@ pub(super) fn with_stack_for<T: Send>(
 }
 
 /// Every level of nesting takes an opening bracket, an operator or one of a few keywords.
-fn possible_levels(source: &Source) -> Result<usize, Failure> {
-    let text = source.text();
-    let keywords = ["await", "class", "delete", "do", "else", "in", "new", "typeof", "void", "yield"];
-    let mut levels = text.split(|it: char| !it.is_ascii_alphabetic()).filter(|word| keywords.contains(word)).count();
-    levels += text.matches("instanceof").count();
-    let mut open = 0_usize;
-    for (at, byte) in text.bytes().enumerate() {
-        match byte {
-            b'(' | b'[' | b'{' => (open, levels) = (open + 1, levels + 1),
-            b')' | b']' | b'}' => open = open.saturating_sub(1),
-            b',' | b';' | b'"' | b'\'' | b'_' => {}
-            _ => levels += usize::from(byte.is_ascii_punctuation()),
-        }
-        if open > MAX_OPEN_BRACKETS {
-            return Err(too_deep(source, Span::sized(at as u32, 1)));
-        }
-    }
-    Ok(levels)
+fn possible_levels(text: &str) -> usize {
+    let keywords = ["await", "class", "delete", "do", "else", "in", "instanceof", "new", "typeof", "void", "yield"];
+    let words = text.split(|it: char| !it.is_ascii_alphabetic()).filter(|word| keywords.contains(word));
+    let marks = text.bytes().filter(|byte| byte.is_ascii_punctuation() && !b")]},;\"'_".contains(byte));
+    words.count() + marks.count()
 }
 
 pub(super) fn check(source: &Source, program: &Program) -> Result<(), Failure> {
@@ -60,7 +50,10 @@ pub(super) fn check(source: &Source, program: &Program) -> Result<(), Failure> {
 }
 
 fn too_deep(source: &Source, span: Span) -> Failure {
-    source.refuse(span, format!("The script nests more than {MAX_DEPTH} levels deep. Move parts of it into variables."))
+    source.refuse(
+        span,
+        format!("The script nests too deeply (at most {MAX_DEPTH} levels). Move parts of it into variables."),
+    )
 }
 
 #[derive(Default)]

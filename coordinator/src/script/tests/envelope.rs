@@ -208,13 +208,17 @@ fn size_and_nesting_are_limited() {
         "2**",
     ];
     for opener in openers {
-        for times in [30_000] {
-            refusal(&format!("{META}{}", opener.repeat(times)));
-        }
+        refusal(&format!("{META}{}", opener.repeat(20_000)));
     }
     refusal(&format!("{META}/{}/", "(?:[)]".repeat(30_000)));
     for body in ["[".repeat(600) + &"]".repeat(600), format!("a{}", ".b".repeat(30_000)), "!".repeat(30_000) + "a"] {
-        assert_mentions(&refusal(&format!("{META}{body}")), "nests more than 500");
+        assert_mentions(&refusal(&format!("{META}{body}")), "nests too deeply");
     }
+    let reparsed = format!("{META}{}[{}]{}", "(a=".repeat(100), "1,".repeat(100_000), ")".repeat(100));
+    assert_mentions(&refusal(&reparsed), "nests too deeply");
+    let open = "([{".repeat(2_000);
+    let prose =
+        format!("/* {open} */ const r = /[`']/; // {open}\nreturn ('\\'{open}' + `\\`${{`{open}`}}{open}`).length");
+    assert_eq!(result(&prose), 18_002);
     assert_eq!(result(&format!("return 0{}", "+1".repeat(30_000))), 30_000);
 }

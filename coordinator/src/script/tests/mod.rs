@@ -1,8 +1,12 @@
 //! Drives the engine as the run core does.
 
+mod builtins;
 mod calls;
 mod combinators;
+mod endings;
 mod envelope;
+mod limits;
+mod outlines;
 
 use convoke_proto::{ErrorCode, Failure, ItemFailed, Outcome, Script};
 use serde_json::{Value, json};
