@@ -15,6 +15,8 @@ const SCRIPT_STACK_BYTES: usize = 4 << 20;
 /// script's deepest point, such as compiling a schema.
 pub(crate) const STACK_BYTES: usize = 64 << 20;
 
+/// Only cycles wait for a collection, and each one walks the whole heap. Later ones come as the heap grows by half.
+const FIRST_COLLECTION_BYTES: usize = 64 << 20;
 /// From this size an allocation is worth a look at the clock, and is refused after a breach.
 const LARGE_ALLOCATION_BYTES: usize = 64 << 10;
 /// Small allocations may pass the limit by this much, so that QuickJS can unwind in good order.
@@ -64,6 +66,7 @@ impl Meter {
 
     pub(super) fn runtime(self: &Rc<Self>) -> rquickjs::Result<Runtime> {
         let runtime = Runtime::new_with_alloc(MeteredAllocator(self.clone()))?;
+        runtime.set_gc_threshold(FIRST_COLLECTION_BYTES.min(self.limits.memory_bytes / 8));
         let meter = self.clone();
         runtime.set_interrupt_handler(Some(Box::new(move || {
             meter.check_clock();

@@ -46,13 +46,7 @@ pub(super) fn agent<'js>(
             "timeoutMs" => call.timeout_ms = Some(milliseconds(&value, "timeoutMs")?),
             "stallMs" => call.stall_ms = milliseconds(&value, "stallMs")?.filter(|&ms| ms > 0),
             "retries" => call.retries = Some((number(&value, "retries")? as u32).min(Limits::MAX_RETRIES)),
-            _ => {
-                let key = values::shorten(key, MAX_NAME_BYTES);
-                if host.unknown_options.borrow_mut().insert(key.clone()) {
-                    let bytes = 2 * key.len();
-                    host.send(Request::UnknownOption(key), bytes);
-                }
-            }
+            _ => report_unknown(host, key, Request::UnknownOption),
         }
     }
     call.phase = phase.unwrap_or_else(|| frame.phase.borrow().clone());
@@ -83,13 +77,7 @@ pub(super) fn checkpoint<'js>(host: &Host, prompt: &Value<'js>, options: &Value<
                 question.abort_when_headless = aborts.unwrap_or_default();
             }
             "timeoutMs" => question.timeout_ms = milliseconds(&value, "timeoutMs")?,
-            // A misspelt `headless` would let a default approve what was meant to stop the run.
-            _ => {
-                let key = values::shorten(key, MAX_NAME_BYTES);
-                return Err(misuse(format!(
-                    "checkpoint() has no option {key:?}. It takes kind, choices, default, headless and timeoutMs."
-                )));
-            }
+            _ => report_unknown(host, format!("checkpoint() has no option {key:?}, so it is ignored."), Request::Log),
         }
     }
     let implied = if question.choices_json.is_empty() { QuestionKind::Confirm } else { QuestionKind::Select };
@@ -119,6 +107,15 @@ pub(super) fn phase<'js>(name: &Value<'js>, options: &Value<'js>) -> Result<(Str
         }
     }
     Ok((title, budget.map(|tokens| tokens.ceil() as u64)))
+}
+
+/// Sends `text` about an unknown option, unless the run has sent it before.
+fn report_unknown(host: &Host, text: String, request: fn(String) -> Request) {
+    let text = values::shorten(text, MAX_NAME_BYTES);
+    if host.unknown_options.borrow_mut().insert(text.clone()) {
+        let bytes = 2 * text.len();
+        host.send(request(text), bytes);
+    }
 }
 
 fn entries<'js>(

@@ -47,6 +47,8 @@ fn an_unknown_option_is_reported_once() {
     let run = Run::new("agent('a', { maxTurns: 1 }); agent('b', { maxTurns: 2, tools: [] })");
     let names = run.pick(|request| if let Request::UnknownOption(name) = request { Some(name) } else { None });
     assert_eq!(names, ["maxTurns", "tools"]);
+    let run = Run::new("checkpoint('a', { label: 1 }); checkpoint('b', { label: 2 })");
+    assert_eq!(run.logs(), [r#"checkpoint() has no option "label", so it is ignored."#]);
 }
 
 #[test]
@@ -76,7 +78,6 @@ fn misuse_says_what_was_wrong_and_makes_no_call() {
         ("checkpoint('q', { choices: ['a'], default: 'b' })", "one of its choices"),
         ("checkpoint('q', { kind: 'confirm', default: 'no' })", "true or false"),
         ("checkpoint('q', { headless: 'yes' })", "abort"),
-        ("checkpoint('q', { hedless: 'abort' })", r#"no option "hedless""#),
     ] {
         let run = Run::new(&format!("try {{ await {call} }} catch (e) {{ if (e instanceof TypeError) throw e }}"));
         assert_mentions(&run.error(), words);
@@ -111,6 +112,16 @@ fn a_schema_is_checked_at_the_call() {
          await agent('p', { schema }); schema.type = 'string'; await agent('p', { schema })",
     );
     assert_eq!((place(&run.echo().error()).1, run.agents().len()), (3, 1));
+}
+
+#[test]
+fn a_schema_may_use_older_forms_and_look_around() {
+    for part in ["{ items: [{ type: 'string' }] }", "{ minimum: 0, exclusiveMinimum: true }", "{ pattern: '^(?!a)' }"] {
+        assert_eq!(
+            result(&format!("return agent('p', {{ schema: {{ type: 'object', properties: {{ a: {part} }} }} }})")),
+            "re:p"
+        );
+    }
 }
 
 #[test]

@@ -183,3 +183,17 @@ fn completeness_check_sees_all_of_the_results() {
     assert!(run.prompts()[0].contains("the end") && run.prompts()[0].contains(r#"{"goal":"g"}"#));
     assert_eq!(run.settle(1, Outcome::json(r#"{"complete":true}"#)).result(), json!({"complete": true}));
 }
+
+#[test]
+fn the_manuals_example_runs() {
+    let (_, example) = include_str!("../../../../docs/scripts.md").split_once("```js\n").unwrap();
+    let example = file(example.split_once("```").unwrap().0);
+    let mut run = Run::of(&example, Some(r#"{"files":["a.rs","b.rs"]}"#), SandboxLimits::default());
+    run.answer_all(|agent| match agent.label.as_deref().unwrap() {
+        "a.rs" => Outcome::json(r#"{"bugs":["off by one"]}"#),
+        "b.rs" => failed(ErrorCode::AgentTimeout),
+        "report" => Outcome::text(agent.prompt.lines().last().unwrap()),
+        _ => Outcome::json(r#"{"real":true}"#),
+    });
+    assert_eq!(run.result(), json!({"report": r#"["off by one"]"#, "unread": ["b.rs"]}));
+}

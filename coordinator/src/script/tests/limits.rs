@@ -104,6 +104,13 @@ fn any_memory_limit_fails_cleanly() {
 }
 
 #[test]
+fn ten_thousand_open_calls_fit_in_32_mib() {
+    let body = "return (await parallel(Array.from({ length: 1e4 }, (_, i) => () => agent(`item ${i}`)))).at(-1)";
+    let mut run = Run::of(&script(body), None, SandboxLimits { memory_bytes: 32 << 20, ..SMALL });
+    assert_eq!(run.echo().result(), "re:item 9999");
+}
+
+#[test]
 fn recursion_is_an_error_that_can_be_caught() {
     on_engine_thread(|| {
         let depth = "let depth = 0; const f = () => { depth++; f() }; try { f() } catch (e) { return [e.name, depth] }";

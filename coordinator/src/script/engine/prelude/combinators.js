@@ -114,7 +114,10 @@ export default function combinators(host) {
     return [...found.values()];
   }
 
-  /** @param {(index: number) => unknown} thunk @param {{ attempts?: number, until?: (result: any) => unknown }} [options] */
+  /**
+   * @param {(index: number) => unknown} thunk
+   * @param {{ attempts?: number, until?: (result: any) => unknown }} [options]
+   */
   async function retry(thunk, options) {
     needFunction("retry()'s first argument", thunk);
     const until = options?.until ?? (() => true);
