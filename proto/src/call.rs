@@ -52,7 +52,10 @@ impl fmt::Display for Location {
 
 impl fmt::Display for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.provider, self.id)
+        match self.provider.as_str() {
+            "" => f.write_str(&self.id),
+            provider => write!(f, "{provider}/{}", self.id),
+        }
     }
 }
 

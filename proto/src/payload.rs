@@ -41,13 +41,10 @@ fn take_payload(kind: &mut Kind) -> Option<Kind> {
             let outcome = Outcome { result, writes: take(&mut outcome.writes) };
             Kind::Settled(Box::new(CallSettled { outcome: Some(outcome), ..CallSettled::default() }))
         }
-        Kind::Finished(finished) => {
-            let ending = match &mut finished.ending {
-                Some(Ending::ResultJson(result)) => Some(Ending::ResultJson(take(result))),
-                _ => None,
-            };
-            Kind::Finished(RunFinished { ending, tree: finished.tree.take() })
+        Kind::Finished(RunFinished { ending: Some(Ending::ResultJson(result)) }) => {
+            Kind::Finished(RunFinished { ending: Some(Ending::ResultJson(take(result))) })
         }
+        Kind::Tree(tree) => Kind::Tree(take(tree)),
         _ => return None,
     })
 }

@@ -1,4 +1,4 @@
-use crate::{AgentStatus, Limits, PauseReason, Run, RunStatus};
+use crate::{Agent, AgentStatus, KeptWork, Limits, PauseReason, Run, RunStatus, Usage};
 
 impl RunStatus {
     pub fn name(self) -> &'static str {
@@ -47,7 +47,37 @@ impl PauseReason {
     }
 }
 
+impl Agent {
+    pub fn usage(&self) -> Usage {
+        self.progress.as_ref().and_then(|progress| progress.usage).unwrap_or_default()
+    }
+
+    /// What keeps an unfinished agent from working, if anything does.
+    pub fn waiting_for(&self) -> Option<&str> {
+        match self.status() {
+            AgentStatus::Queued => Some("a free slot"),
+            _ => self.progress.as_ref().map(|progress| progress.waiting_for.as_str()).filter(|what| !what.is_empty()),
+        }
+    }
+}
+
 impl Run {
+    /// The kept work of these agents, or of all if none is named. It is an error if any of it is still being made.
+    pub fn kept_by(&self, agents: &[u32]) -> Result<Vec<&KeptWork>, String> {
+        let run_id = &self.run_id;
+        if let Some(agent) = agents.iter().find(|&&agent| self.worktrees.iter().all(|kept| kept.agent != agent)) {
+            return Err(format!("agent {agent} has no kept work. `convoke kept {run_id}` lists what there is"));
+        }
+        let chosen: Vec<_> =
+            self.worktrees.iter().filter(|kept| agents.is_empty() || agents.contains(&kept.agent)).collect();
+        match chosen.iter().find(|kept| kept.worktree.as_ref().is_some_and(|worktree| worktree.reason.is_empty())) {
+            Some(KeptWork { agent, .. }) => Err(format!(
+                "agent {agent} has not ended, and would carry on in its worktree. Let the run finish, or `convoke stop {run_id}`"
+            )),
+            None => Ok(chosen),
+        }
+    }
+
     pub fn limits(&self) -> Limits {
         self.settings.as_ref().and_then(|settings| settings.limits).unwrap_or_default()
     }

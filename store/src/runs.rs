@@ -23,6 +23,9 @@ pub trait Runs: Send + Sync + 'static {
     /// The journal from record `from` on, counting from 0.
     async fn read(&self, run_id: &str, from: u64, detail: Detail) -> Result<Vec<Record>>;
 
+    /// One record, with its payload.
+    async fn record(&self, run_id: &str, position: u64) -> Result<Option<Record>>;
+
     /// Returns when the run's journal or its owner may have changed.
     async fn changed(&self, run_id: &str);
 
@@ -87,7 +90,7 @@ pub struct RunFilter {
     pub limit: Option<u32>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct StoredRun {
     pub run_id: String,
     /// The number of records in its journal.

@@ -73,7 +73,7 @@ pub(crate) async fn journals_read_back_whole_or_in_outline(one: &impl Store, oth
     let writes = vec![SharedWrite { key: "k".into(), value_json: "1".into(), version: 1 }];
     let settled =
         |outcome| record(record::Kind::Settled(CallSettled { outcome: Some(outcome), ..Default::default() }.into()));
-    let finished = |ending| record(record::Kind::Finished(RunFinished { ending: Some(ending), tree: None }));
+    let finished = |ending| record(record::Kind::Finished(RunFinished { ending: Some(ending) }));
     let failure = Failure::new(ErrorCode::AgentTimeout, "slow");
     let journal = vec![
         record(record::Kind::Started(Box::new(RunStarted {
@@ -104,6 +104,7 @@ pub(crate) async fn a_large_commit_reads_from_any_point(one: &impl Store, other:
     run.append(records(calls.clone())).unwrap();
     for from in 1..=41 {
         assert!(other.read("a", from as u64, Detail::Full).await.unwrap() == calls[from - 1..], "from {from}");
+        assert!(other.record("a", from as u64).await.unwrap().as_ref() == calls.get(from - 1), "at {from}");
     }
 }
 

@@ -1,5 +1,7 @@
 //! Journals as rows of SQLite.
 
+use std::ops::Range;
+
 use convoke_proto::Record;
 use prost::Message;
 use rusqlite::{Connection, OptionalExtension, Result, params};
@@ -45,14 +47,17 @@ fn push(record: &Record, buffer: &mut Vec<u8>) {
     record.encode_length_delimited(buffer).expect("a vector grows as needed");
 }
 
-pub(super) fn read(db: &Connection, run: i64, from: u64, detail: Detail) -> Result<Vec<Record>> {
+pub(super) fn read(db: &Connection, run: i64, range: Range<u64>, detail: Detail) -> Result<Vec<Record>> {
+    let (from, count) = (range.start, usize::try_from(range.end - range.start).unwrap_or(usize::MAX));
     let mut select = db.prepare_cached(match detail {
         Detail::Outline => "SELECT key, outlines FROM journal WHERE key > ? AND key < ? ORDER BY key",
         Detail::Full => "SELECT key, outlines, payloads FROM journal WHERE key > ? AND key < ? ORDER BY key",
     })?;
     let mut rows = select.query([row_key(run, from), row_key(run + 1, 0)])?;
     let mut records = Vec::new();
-    while let Some(row) = rows.next()? {
+    while records.len() < count
+        && let Some(row) = rows.next()?
+    {
         let mut outlines = row.get_ref(1)?.as_blob()?;
         let mut payloads = if detail == Detail::Full { Some(row.get_ref(2)?.as_blob()?) } else { None };
         let first_row = records.is_empty();
@@ -71,6 +76,7 @@ pub(super) fn read(db: &Connection, run: i64, from: u64, detail: Detail) -> Resu
             return Err(damaged("a run's journal has a gap"));
         }
     }
+    records.truncate(count);
     Ok(records)
 }
 

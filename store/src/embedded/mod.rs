@@ -14,6 +14,7 @@ mod tests;
 use std::{
     collections::HashMap,
     fs::DirBuilder,
+    ops::Range,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, mpsc::Sender},
@@ -76,6 +77,17 @@ impl EmbeddedStore {
             Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
             Err(_) => Err(StoreError::LeaseLost),
         }
+    }
+
+    async fn read_range(&self, run_id: &str, range: Range<u64>, detail: Detail) -> Result<Vec<Record>> {
+        let run_id = run_id.to_owned();
+        self.blocking(move |store| {
+            store.0.database.read(|db| match journal::run_key(db, &run_id)? {
+                Some(key) => journal::read(db, key, range, detail),
+                None => Ok(Vec::new()),
+            })
+        })
+        .await
     }
 
     fn lock_path(&self, run_id: &str) -> PathBuf {
@@ -153,14 +165,11 @@ impl Runs for EmbeddedStore {
     }
 
     async fn read(&self, run_id: &str, from: u64, detail: Detail) -> Result<Vec<Record>> {
-        let run_id = run_id.to_owned();
-        self.blocking(move |store| {
-            store.0.database.read(|db| match journal::run_key(db, &run_id)? {
-                Some(key) => journal::read(db, key, from, detail),
-                None => Ok(Vec::new()),
-            })
-        })
-        .await
+        self.read_range(run_id, from..u64::MAX, detail).await
+    }
+
+    async fn record(&self, run_id: &str, position: u64) -> Result<Option<Record>> {
+        Ok(self.read_range(run_id, position..position + 1, Detail::Full).await?.pop())
     }
 
     async fn changed(&self, run_id: &str) {
