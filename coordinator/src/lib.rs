@@ -1,5 +1,12 @@
 //! The script engine, the run core and the Control service.
 
+mod api;
+mod catalog;
+mod run;
 mod script;
+mod workspaces;
 
+pub use api::{Control, ControlConfig, json};
+pub use catalog::{Models, read_script};
 pub use script::SandboxLimits;
+pub use workspaces::Workspaces;

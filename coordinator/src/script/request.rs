@@ -57,7 +57,7 @@ pub(crate) struct AgentCall {
     pub(crate) retries: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum ChildRef {
     Saved(String),
     Path(String),

@@ -21,7 +21,7 @@ use self::code::Code;
 pub(crate) use self::meta::Meta;
 use super::source::Source;
 
-const MAX_SCRIPT_BYTES: usize = 1 << 20;
+pub(crate) const MAX_SCRIPT_BYTES: usize = 1 << 20;
 
 /// A script that is fit to run.
 #[derive(Clone, Debug)]

@@ -1,0 +1,57 @@
+use convoke_proto::Failure;
+use convoke_store::StoreError;
+use tonic::{Code, Status};
+
+pub(super) type Result<T> = std::result::Result<T, Error>;
+
+/// A status with conversions from our own errors. Each message names the cause and the way out.
+#[derive(Debug)]
+pub(super) struct Error(Status);
+
+impl Error {
+    pub(super) fn invalid(message: impl Into<String>) -> Self {
+        Self(Status::invalid_argument(message))
+    }
+
+    pub(super) fn not_found(message: impl Into<String>) -> Self {
+        Self(Status::not_found(message))
+    }
+
+    /// The request is well formed, but the run is in no state for it.
+    pub(super) fn refused(message: impl Into<String>) -> Self {
+        Self(Status::failed_precondition(message))
+    }
+
+    pub(super) fn internal(cause: impl ToString) -> Self {
+        Self(Status::internal(cause.to_string()))
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::invalid(failure.to_string())
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        let code = match error {
+            StoreError::Full(_) => Code::ResourceExhausted,
+            StoreError::Corrupt { .. } => Code::DataLoss,
+            _ => Code::Internal,
+        };
+        Self(Status::new(code, error.to_string()))
+    }
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        error.0
+    }
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.0.message())
+    }
+}

@@ -1,0 +1,233 @@
+//! Checking a script, and starting a new run of one.
+
+use std::{panic::AssertUnwindSafe, path::Path};
+
+use convoke_proto::{
+    CheckScriptRequest, CheckScriptResponse, DRY_RUNNER, Failure, Limits, Location, Mention, NATIVE_RUNNER, Record,
+    Run, RunOptions, RunStarted, Script, Settings, StartRunRequest, WorkflowSource, now_ms, record::Kind,
+    workflow_source::Source,
+};
+use convoke_store::OwnedRun;
+
+use super::{
+    Control,
+    error::{Error, Result},
+};
+use crate::{
+    catalog::{self, Choice},
+    run::{Driver, Launch, Precedent, RunState, on_script_thread},
+    script::{self, ChildRef},
+};
+
+const MAX_ARGS_BYTES: usize = 128 << 20;
+
+impl Control {
+    pub(super) fn check(&self, request: CheckScriptRequest) -> Result<CheckScriptResponse> {
+        let script = self.script_of(request.workflow, &request.cwd)?;
+        let (meta, outline) = (script::parse(&script)?.meta, script::outline(&script)?);
+
+        // With no model set up there is nothing to hold names against, as in a dry run.
+        let (model, default_model) = self.config.models.for_run(None)?;
+        let run = RunStarted { model, default_model, runner: DRY_RUNNER.into(), ..RunStarted::default() };
+        let check_model = |name: &str| self.config.models.choose(Choice::Named(name), None, &run, &mut drop).err();
+        let at = |mention: &Mention, failure: Failure| {
+            let location =
+                Location { file: script.path.clone(), line: mention.line, column: 1, excerpt: String::new() };
+            Failure { location: Some(Box::new(location)), ..failure }
+        };
+        let in_meta = meta.model.iter().chain(meta.phases.iter().flat_map(|phase| &phase.model));
+        let problems = (in_meta.filter_map(|name| check_model(name)))
+            .chain(outline.models.iter().filter_map(|it| Some(at(it, check_model(&it.name)?))))
+            .chain(outline.agent_types.iter().filter_map(|it| Some(at(it, catalog::agent_type(&it.name).err()?))))
+            .collect();
+        Ok(CheckScriptResponse { meta_json: meta.json, outline: Some(outline), problems })
+    }
+
+    pub(super) async fn start(&self, request: StartRunRequest) -> Result<Run> {
+        let script = self.script_of(request.workflow, &request.cwd)?;
+        let settings = Settings { limits: Some(self.config.limits), ..Settings::default() };
+        let defaults = RunStarted {
+            cwd: request.cwd,
+            runner: NATIVE_RUNNER.into(),
+            settings: Some(settings),
+            ..RunStarted::default()
+        };
+        let started = self.describe(defaults, script, request.options.unwrap_or_default())?;
+        self.create(started, None).await
+    }
+
+    fn script_of(&self, workflow: Option<WorkflowSource>, cwd: &str) -> Result<Script> {
+        match workflow
+            .and_then(|it| it.source)
+            .ok_or_else(|| Error::invalid("give a script, or the name of a saved workflow"))?
+        {
+            Source::Script(script) => Ok(script),
+            Source::Name(name) => Ok(self.catalog(cwd).read_child(&ChildRef::Saved(name))?),
+        }
+    }
+
+    /// The first record of a new run: `base`, with a new id, this script and these options.
+    pub(super) fn describe(&self, base: RunStarted, script: Script, options: RunOptions) -> Result<RunStarted> {
+        let meta = script::parse(&script)?.meta;
+        if !Path::new(&base.cwd).is_absolute() || !Path::new(&base.cwd).is_dir() {
+            return Err(Error::invalid(format!("the run's folder, {}, is not there", base.cwd)));
+        }
+        let runner = self.runner_for(&base, &options)?;
+        let (model, default_model) = match self.models_for(&base, &options) {
+            Ok(models) => models,
+            // A dry run is how people try things out before their key is set.
+            Err(_) if runner == DRY_RUNNER && options.model.is_none() => Default::default(),
+            Err(error) => return Err(error),
+        };
+        if model.is_empty() && runner != DRY_RUNNER {
+            return Err(Error::refused(&self.config.models.setup_hint));
+        }
+        let settings = settings_with(base.settings.unwrap_or_default(), &options)?;
+        let args_json = options.args_json.or(base.args_json);
+        args_json.as_deref().map(check_args).transpose()?;
+        let started = RunStarted {
+            run_id: new_run_id(&meta.name),
+            name: meta.name,
+            description: meta.description,
+            phases: meta.phases.into_iter().map(|phase| phase.title).collect(),
+            script: Some(script),
+            args_json,
+            cwd: base.cwd,
+            model,
+            default_model,
+            runner,
+            settings: Some(settings),
+            reuse: None,
+        };
+        self.check_ceiling(&started, started.settings.as_ref()).map(|()| started)
+    }
+
+    /// A ceiling that could not be kept is refused before anything is spent.
+    pub(super) fn check_ceiling(&self, run: &RunStarted, settings: Option<&Settings>) -> Result<()> {
+        if run.runner == DRY_RUNNER || settings.and_then(|settings| settings.limits?.max_cost).is_none() {
+            return Ok(());
+        }
+        match self.config.models.choose(Choice::Default, None, run, &mut drop)?.0 {
+            Some(model) if !(self.config.is_priced)(&model) => Err(Error::refused(format!(
+                "the price of {model} is not known, so max-cost could not be kept. Give its `input` and `output` prices \
+                 under [models.\"{model}\"] in config.toml, or use --token-budget"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn runner_for(&self, base: &RunStarted, options: &RunOptions) -> Result<String> {
+        let chosen = options.runner.clone().map(catalog::check_runner).transpose()?;
+        Ok(match (options.dry_run, chosen) {
+            (Some(true), _) => DRY_RUNNER.to_owned(),
+            (_, Some(chosen)) => chosen,
+            (Some(false), None) if base.runner == DRY_RUNNER => NATIVE_RUNNER.to_owned(),
+            (_, None) => base.runner.clone(),
+        })
+    }
+
+    pub(super) fn models_for(&self, base: &RunStarted, options: &RunOptions) -> Result<(String, String)> {
+        if options.model.is_none() && !base.model.is_empty() {
+            return Ok((base.model.clone(), base.default_model.clone()));
+        }
+        Ok(self.config.models.for_run(options.model.as_deref())?)
+    }
+
+    pub(super) async fn create(&self, started: RunStarted, precedent: Option<Precedent>) -> Result<Run> {
+        let (run_id, cwd) = (started.run_id.clone(), started.cwd.clone());
+        let first = first_record(started);
+        let run = self.runs.create(&run_id, &cwd, first.clone()).await?;
+        self.host(run, vec![first], precedent)
+    }
+
+    pub(super) fn launch(&self, cwd: &str, journal: Vec<Record>, precedent: Option<Precedent>) -> Launch {
+        Launch { journal, precedent, catalog: self.catalog(cwd), sandbox: self.config.sandbox }
+    }
+
+    /// Gives a run its thread, and returns the run as it stands.
+    pub(super) fn host(
+        &self,
+        run: Box<dyn OwnedRun>,
+        journal: Vec<Record>,
+        precedent: Option<Precedent>,
+    ) -> Result<Run> {
+        let view = Run { live: true, ..RunState::fold(&journal).view() };
+        let launch = self.launch(&view.cwd, journal, precedent);
+        let (control, runtime) = (self.clone(), tokio::runtime::Handle::current());
+        let (run_id, cwd) = (view.run_id.clone(), view.cwd.clone());
+        self.take_fault(&run_id);
+        on_script_thread(move || {
+            let _span = tracing::info_span!("run", id = run_id).entered();
+            // The driver owns the run until the end of this thread, so that watchers find all of this done.
+            let mut driver = Driver { run, workspaces: control.workspaces.clone() };
+            let driven = std::panic::catch_unwind(AssertUnwindSafe(|| driver.drive(launch)));
+            match driven.unwrap_or_else(|_| Err("Convoke met a fault of its own".into())) {
+                Ok(()) => runtime.block_on(control.prune(&cwd)),
+                Err(cause) => control.set_fault(&run_id, cause),
+            }
+        })
+        .map_err(Error::internal)?;
+        Ok(view)
+    }
+}
+
+pub(super) fn first_record(started: RunStarted) -> Record {
+    Record { at_ms: now_ms(), kind: Some(Kind::Started(Box::new(started))) }
+}
+
+pub(super) fn settings_with(base: Settings, options: &RunOptions) -> Result<Settings> {
+    let limits = options.limits.unwrap_or_default().or(base.limits.unwrap_or_default());
+    check_limits(&limits)?;
+    let mut sandbox = base.sandbox.unwrap_or_default();
+    sandbox.off = options.sandbox_off.unwrap_or(sandbox.off);
+    sandbox.allow_write.extend(options.allow_write.iter().cloned());
+    sandbox.allow_write.sort();
+    sandbox.allow_write.dedup();
+    let dry_run_delay_ms = options.dry_run_delay_ms.unwrap_or(base.dry_run_delay_ms);
+    Ok(Settings { limits: Some(limits), sandbox: Some(sandbox), headless: options.headless, dry_run_delay_ms })
+}
+
+fn check_limits(limits: &Limits) -> Result<()> {
+    let ranges = [
+        ("concurrency", limits.concurrency.map(u64::from), 1, Limits::MAX_CONCURRENCY.into()),
+        ("max-agents", limits.max_agents.map(u64::from), 1, Limits::MAX_AGENTS.into()),
+        ("retries", limits.retries.map(u64::from), 0, Limits::MAX_RETRIES.into()),
+        ("agent-timeout (in ms)", limits.agent_timeout_ms, 1, u64::from(u32::MAX)),
+        ("token-budget", limits.token_budget, 1, 1 << 50),
+        ("output-budget", limits.output_budget, 1, 1 << 50),
+    ];
+    for (name, value, least, most) in ranges {
+        if let Some(value) = value.filter(|value| !(least..=most).contains(value)) {
+            return Err(Error::invalid(format!("{name} must be from {least} to {most}, not {value}")));
+        }
+    }
+    match limits.max_cost {
+        Some(cost) if !(cost.is_finite() && cost > 0.0) => {
+            Err(Error::invalid(format!("max-cost must be above 0, not {cost}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_args(json: &str) -> Result<()> {
+    if json.len() > MAX_ARGS_BYTES {
+        return Err(Error::invalid(format!(
+            "args are over {} MiB. Put the data in a file for the agents to read",
+            MAX_ARGS_BYTES >> 20
+        )));
+    }
+    serde_json::from_str::<serde::de::IgnoredAny>(json)
+        .map(drop)
+        .map_err(|error| Error::invalid(format!("args are not JSON: {error}")))
+}
+
+/// The workflow's name, then random characters. It is safe as a file name and in a git branch's name.
+fn new_run_id(name: &str) -> String {
+    let name = name.to_ascii_lowercase();
+    let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let mut slug = words.join("-");
+    slug.truncate(40);
+    let slug = Some(slug.trim_end_matches('-')).filter(|slug| !slug.is_empty()).unwrap_or("workflow");
+    let random: String = std::iter::repeat_with(|| fastrand::digit(36)).take(10).collect();
+    format!("{slug}-{random}")
+}

@@ -1,0 +1,65 @@
+//! The Control service: the one way in, for the command line in this process and for every other client.
+
+mod cleanup;
+mod error;
+pub mod json;
+mod launch;
+mod read;
+mod resume;
+mod service;
+mod steer;
+mod watch;
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
+
+use convoke_proto::{Limits, Model};
+use convoke_store::Runs;
+
+use self::error::Result;
+use crate::{Models, SandboxLimits, Workspaces, catalog::Catalog};
+
+pub struct ControlConfig {
+    pub models: Arc<Models>,
+    pub is_priced: Box<dyn Fn(&Model) -> bool + Send + Sync>,
+    /// For what a run leaves unset.
+    pub limits: Limits,
+    pub sandbox: SandboxLimits,
+    /// The user's own folders of saved workflows.
+    pub user_workflows: Vec<PathBuf>,
+    /// How many finished runs to keep for each project folder.
+    pub keep_runs: u32,
+}
+
+/// Implements [`convoke_proto::control_service_server::ControlService`]. The runs that it starts live in this process.
+#[derive(Clone)]
+pub struct Control {
+    runs: Arc<dyn Runs>,
+    workspaces: Arc<dyn Workspaces>,
+    config: Arc<ControlConfig>,
+    /// Why this process had to let go of a run. The journal cannot say, since writing it is what failed.
+    faults: Arc<Mutex<HashMap<String, String>>>,
+}
+
+impl Control {
+    pub fn new(runs: Arc<dyn Runs>, workspaces: Arc<dyn Workspaces>, config: ControlConfig) -> Self {
+        Self { runs, workspaces, config: Arc::new(config), faults: Arc::default() }
+    }
+
+    fn catalog(&self, cwd: &str) -> Catalog {
+        Catalog {
+            models: self.config.models.clone(),
+            cwd: cwd.into(),
+            user_workflows: self.config.user_workflows.clone(),
+        }
+    }
+
+    /// Runs work that blocks, such as an owner's writes or a look at the disk, off the async threads.
+    async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
+        let control = self.clone();
+        tokio::task::spawn_blocking(move || work(&control)).await.map_err(error::Error::internal)?
+    }
+}

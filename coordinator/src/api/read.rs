@@ -1,0 +1,186 @@
+//! Reading runs, their agents and their journals.
+
+use convoke_proto::{
+    Agent, AgentStatus, CallRef, Counts, ExportRunRequest, ExportRunResponse, GetAgentRequest, GetAgentResponse,
+    GetRunRequest, GetRunResponse, ListRunsRequest, Run, RunFinished, RunStatus, ScriptNote, call_issued::Request,
+    record::Kind, run_finished::Ending, script_note,
+};
+use convoke_store::{Detail, RunFilter, StoredRun};
+use futures::{Stream, StreamExt, stream};
+
+use super::{
+    Control,
+    error::{Error, Result},
+};
+use crate::run::RunState;
+
+const RECORDS_PER_RESPONSE: usize = 256;
+
+impl Control {
+    /// The one run whose id is, or starts with, `prefix`.
+    pub(super) async fn find(&self, prefix: &str) -> Result<StoredRun> {
+        let prefix = prefix.trim();
+        if prefix.is_empty() {
+            return Err(Error::invalid("the run id is empty"));
+        }
+        let mut found =
+            self.runs.list(RunFilter { id_prefix: prefix.into(), limit: Some(6), ..RunFilter::default() }).await?;
+        if found.len() > 1 {
+            let ids: Vec<_> = found.iter().take(5).map(|run| run.run_id.as_str()).collect();
+            let more = if found.len() > 5 { ", …" } else { "" };
+            return Err(Error::invalid(format!(
+                "{prefix:?} fits several runs: {}{more}. Give more of the id",
+                ids.join(", ")
+            )));
+        }
+        found.pop().ok_or_else(|| Error::not_found(format!("there is no run {prefix:?}. `convoke ls` lists the runs")))
+    }
+
+    /// A run's state, and whether it was owned just before that was read.
+    ///
+    /// In that order, a run that finishes in between cannot be mistaken for an interrupted one.
+    pub(super) async fn state(&self, run_id: &str) -> Result<(RunState, bool)> {
+        let live = self.runs.is_owned(run_id).await?;
+        Ok((RunState::fold(&self.runs.read(run_id, 0, Detail::Outline).await?), live))
+    }
+
+    /// The run as it is now, without its result.
+    pub(super) async fn view(&self, stored: StoredRun) -> Result<Run> {
+        match stored.summary {
+            Some(summary) => Ok(self.present(summary, false)),
+            None => self.state(&stored.run_id).await.map(|(state, live)| self.present(state.view(), live)),
+        }
+    }
+
+    /// Adds what a journal cannot know: whether its process lives, and whether its kept work is still there.
+    pub(super) fn present(&self, mut run: Run, owned: bool) -> Run {
+        run.live = owned && !run.status().is_finished();
+        if run.status() == RunStatus::Running && !owned {
+            run.set_status(RunStatus::Interrupted);
+            let phases = run.phases.iter_mut().filter_map(|phase| phase.counts.as_mut());
+            for Counts { queued, running, .. } in phases.chain(&mut run.counts) {
+                *queued += std::mem::take(running);
+            }
+        }
+        run.worktrees.retain(|kept| kept.worktree.as_ref().is_some_and(|worktree| self.workspaces.exists(worktree)));
+        run
+    }
+
+    pub(super) async fn get(&self, request: GetRunRequest) -> Result<GetRunResponse> {
+        let stored = self.find(&request.run_id).await?;
+        let mut response = GetRunResponse::default();
+        let (mut run, length) = match stored.summary {
+            Some(summary) if !request.with_agents => (self.present(summary, false), stored.length),
+            _ => {
+                let live = self.runs.is_owned(&stored.run_id).await?;
+                let journal = self.runs.read(&stored.run_id, 0, Detail::Outline).await?;
+                let state = RunState::fold(&journal);
+                if request.with_agents {
+                    response.agents = state.agents().map(|agent| present_agent(agent, live)).collect();
+                    response.logs = journal.into_iter().filter_map(|record| log_line(record.kind?)).collect();
+                }
+                (self.present(state.view(), live), state.length())
+            }
+        };
+        if run.status() == RunStatus::Completed {
+            let last = self.runs.record(&run.run_id, length - 1).await?;
+            if let Some(Kind::Finished(RunFinished { ending: Some(Ending::ResultJson(result)) })) =
+                last.and_then(|last| last.kind)
+            {
+                run.result_json = Some(result);
+            }
+        }
+        Ok(GetRunResponse { run: Some(run), ..response })
+    }
+
+    pub(super) async fn list(&self, request: ListRunsRequest) -> Result<Vec<Run>> {
+        let cwd = Some(request.cwd).filter(|cwd| !cwd.is_empty());
+        let filter = RunFilter { cwd, limit: Some(request.limit).filter(|&limit| limit > 0), ..RunFilter::default() };
+        let mut runs = Vec::new();
+        for stored in self.runs.list(filter).await? {
+            runs.push(self.view(stored).await?);
+        }
+        // One that was deleted just now reads as an empty journal.
+        runs.retain(|run| !run.run_id.is_empty());
+        Ok(runs)
+    }
+
+    pub(super) async fn agent(&self, request: GetAgentRequest) -> Result<GetAgentResponse> {
+        let run_id = self.find(&request.run_id).await?.run_id;
+        let live = self.runs.is_owned(&run_id).await?;
+        let journal = self.runs.read(&run_id, 0, Detail::Outline).await?;
+        let agent = present_agent(numbered(&RunState::fold(&journal), request.agent)?, live);
+
+        let mut response = GetAgentResponse {
+            transcript: self.runs.transcript(&producer(&run_id, &agent)).await?,
+            ..Default::default()
+        };
+        for (position, record) in journal.iter().enumerate() {
+            let call = match &record.kind {
+                Some(Kind::Issued(issued)) => issued.call,
+                Some(Kind::Settled(settled)) => settled.call,
+                _ => continue,
+            };
+            if call == agent.call {
+                match self.runs.record(&run_id, position as u64).await?.and_then(|record| record.kind) {
+                    Some(Kind::Issued(issued)) => {
+                        response.spec = if let Some(Request::Agent(spec)) = issued.request { Some(spec) } else { None };
+                    }
+                    Some(Kind::Settled(settled)) => response.outcome = settled.outcome,
+                    _ => {}
+                }
+            }
+        }
+        Ok(GetAgentResponse { agent: Some(agent), ..response })
+    }
+
+    pub(super) async fn export(
+        &self,
+        request: ExportRunRequest,
+    ) -> Result<impl Stream<Item = Result<ExportRunResponse>> + use<>> {
+        let run_id = self.find(&request.run_id).await?.run_id;
+        let journal = self.runs.read(&run_id, 0, Detail::Full).await?;
+        let calls: Vec<_> =
+            RunState::fold(&journal).agents().map(|agent| (agent.number, producer(&run_id, agent))).collect();
+
+        let records = stream::iter(journal).chunks(RECORDS_PER_RESPONSE);
+        let records = records.map(|records| Ok(ExportRunResponse { records, ..ExportRunResponse::default() }));
+        let runs = self.runs.clone();
+        let transcripts =
+            stream::iter(calls).then(move |(agent, call)| {
+                let runs = runs.clone();
+                async move {
+                    Ok(ExportRunResponse { records: Vec::new(), agent, transcript: runs.transcript(&call).await? })
+                }
+            });
+        Ok(records.chain(transcripts))
+    }
+}
+
+pub(super) fn numbered(state: &RunState, number: u32) -> Result<&Agent> {
+    state.agent(number).ok_or_else(|| {
+        Error::not_found(format!("there is no agent {number}: {} has {}", state.header().run_id, state.agents().len()))
+    })
+}
+
+/// An agent whose process has died is waiting, not running.
+pub(super) fn present_agent(agent: &Agent, live: bool) -> Agent {
+    let mut agent = agent.clone();
+    if !live && agent.status() == AgentStatus::Running {
+        agent.set_status(AgentStatus::Queued);
+    }
+    agent
+}
+
+/// The call whose transcript is this agent's.
+pub(super) fn producer(run_id: &str, agent: &Agent) -> CallRef {
+    agent.produced_by.clone().unwrap_or_else(|| CallRef { run_id: run_id.into(), call: agent.call })
+}
+
+fn log_line(kind: Kind) -> Option<String> {
+    match kind {
+        Kind::Note(ScriptNote { kind: Some(script_note::Kind::Log(line)) }) => Some(line),
+        Kind::Notice(notice) => Some(format!("note: {notice}")),
+        _ => None,
+    }
+}

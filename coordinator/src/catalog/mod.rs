@@ -1,0 +1,94 @@
+//! What the names in a script stand for: models, agent types and other workflows.
+
+mod agent_types;
+mod models;
+mod workflows;
+
+use std::{path::PathBuf, sync::Arc};
+
+use convoke_proto::{
+    AgentSpec, DRY_RUNNER, Effort, ErrorCode, Failure, Limits, NATIVE_RUNNER, RunStarted, Script, ToolLimits,
+};
+
+pub(crate) use self::{agent_types::find as agent_type, models::Choice, workflows::is_workflow};
+pub use self::{models::Models, workflows::read_script};
+use crate::script::{AgentCall, ChildRef};
+
+/// The names as one run sees them.
+#[derive(Clone)]
+pub(crate) struct Catalog {
+    pub(crate) models: Arc<Models>,
+    pub(crate) cwd: PathBuf,
+    /// The user's own folders of saved workflows.
+    pub(crate) user_workflows: Vec<PathBuf>,
+}
+
+impl Catalog {
+    /// Resolves a call's names and fills in the run's defaults. Does no IO.
+    pub(crate) fn resolve(
+        &self,
+        call: AgentCall,
+        run: &RunStarted,
+        limits: Limits,
+        notice: &mut dyn FnMut(String),
+    ) -> Result<AgentSpec, Failure> {
+        let agent_type = call.agent_type.as_deref().map(agent_type).transpose()?.unwrap_or_default();
+        let choice = match (&call.model, &call.tier, &call.meta_model) {
+            (Some(name), ..) | (None, None, Some(name)) => Choice::Named(name),
+            (None, Some(tier), _) => Choice::Tier(tier),
+            (None, None, None) => Choice::Default,
+        };
+        let (model, suffix_effort) = self.models.choose(choice, call.provider.as_deref(), run, notice)?;
+        let runner = match call.runner {
+            _ if run.runner == DRY_RUNNER => DRY_RUNNER.to_owned(),
+            Some(runner) => check_runner(runner)?,
+            None => run.runner.clone(),
+        };
+        let read_only = call.read_only || agent_type.read_only;
+        Ok(AgentSpec {
+            prompt: call.prompt,
+            schema_json: call.schema_json,
+            label: String::new(),
+            phase: call.phase,
+            model,
+            effort: if call.effort == Effort::Unspecified { suffix_effort } else { call.effort }.into(),
+            runner,
+            isolation: call.isolation.into(),
+            tools: Some(ToolLimits { allowed: Vec::new(), disallowed: call.disallowed_tools, read_only }),
+            agent_type: call.agent_type.unwrap_or_default(),
+            role: agent_type.role.to_owned(),
+            timeout_ms: call.timeout_ms.unwrap_or(limits.agent_timeout_ms),
+            stall_ms: call.stall_ms,
+            retries: call.retries.or(limits.retries).unwrap_or(0).min(Limits::MAX_RETRIES),
+        })
+    }
+
+    pub(crate) fn read_child(&self, child: &ChildRef) -> Result<Script, Failure> {
+        match child {
+            ChildRef::Path(path) => read_script(&self.cwd.join(path)),
+            ChildRef::Saved(name) => workflows::find(name, &self.cwd, &self.user_workflows),
+        }
+    }
+}
+
+/// The dry-run runner cannot be asked for by name: its answers must never pass for real ones.
+pub(crate) fn check_runner(name: String) -> Result<String, Failure> {
+    if name == NATIVE_RUNNER {
+        return Ok(name);
+    }
+    Err(Failure::new(
+        ErrorCode::InvalidArgument,
+        format!("there is no runner {name:?}. The only one is {NATIVE_RUNNER:?}"),
+    ))
+}
+
+/// A sentence that offers the known name nearest to a wrong one, or else lists them.
+fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    let nearness = |name: &str| strsim::jaro_winkler(&wrong.to_lowercase(), &name.to_lowercase());
+    match known.iter().max_by(|a, b| nearness(a).total_cmp(&nearness(b))) {
+        Some(nearest) if nearness(nearest) > 0.85 => format!(" Did you mean {nearest:?}?"),
+        Some(_) if known.len() <= 12 => format!(" Choose from {}.", known.join(", ")),
+        _ => String::new(),
+    }
+}

@@ -1,0 +1,127 @@
+//! Agent calls on their way to a worker and back.
+
+use std::mem::take;
+
+use convoke_proto::{
+    CallDispatched, CallProgressed, CallRequeued, ErrorCode, Failure, Job, JobReport, Origin, Outcome, PauseReason,
+    RunPaused, job_end, record::Kind,
+};
+
+use super::{Core, Intent, OpenCall, WindDown};
+use crate::run::budget;
+
+impl Core {
+    pub(super) fn enqueue(&mut self, call: u32, open: OpenCall) {
+        self.open.insert(call, open);
+        self.queue.push_back(call);
+    }
+
+    /// Fills the free slots. Budgets are checked here, so only calls in flight can overshoot them.
+    pub(super) fn dispatch(&mut self) {
+        let slots = self.state.limits().slots() as usize;
+        while self.running.len() < slots
+            && let Some(call) = self.queue.pop_front()
+        {
+            // A call that was cancelled or restarted while it waited has left a stale entry behind.
+            let Some(open) = self.open.get(&call).filter(|_| !self.running.contains_key(&call)) else { continue };
+            if let Some(refusal) = budget::refusal(&self.state, &open.spec.phase) {
+                self.over_budget.push((call, refusal));
+                continue;
+            }
+            let warning = budget::warning(&self.state, &open.spec.phase);
+            self.commit.jobs.extend(self.job(call, open));
+            self.running.insert(call, Intent::Keep);
+            self.record(Kind::Dispatched(CallDispatched { call }));
+            warning.into_iter().for_each(|warning| self.notice(warning));
+        }
+
+        // A refusal usually ends the script, which would cancel requests that are being paid for. So it waits for them.
+        if self.running.is_empty() {
+            for (call, refusal) in take(&mut self.over_budget) {
+                if self.open.contains_key(&call) {
+                    self.settle(call, refusal.into(), Origin::Rule);
+                }
+            }
+        }
+    }
+
+    fn job(&self, call: u32, open: &OpenCall) -> Option<Job> {
+        let agent = self.state.agent_of_call(call)?;
+        let settings = self.state.header().settings.as_ref();
+        Some(Job {
+            run_id: self.started.run_id.clone(),
+            call,
+            agent: agent.view.number,
+            attempt: agent.attempt,
+            resuming: agent.view.started_at_ms.is_some(),
+            spec: Some(open.spec.clone()),
+            cwd: self.started.cwd.clone(),
+            sandbox: settings.and_then(|settings| settings.sandbox.clone()),
+            dry_run_delay_ms: settings.map_or(0, |settings| settings.dry_run_delay_ms),
+            carries_on: open.carries_on.clone().filter(|_| agent.attempt == 0),
+            progress: agent.view.progress.clone(),
+            messages: agent.messages.clone(),
+        })
+    }
+
+    pub(super) fn take_report(&mut self, JobReport { call, progress, end }: JobReport) {
+        let Some(&intent) = self.running.get(&call) else { return };
+        if progress.is_some() {
+            self.record(Kind::Progressed(CallProgressed { call, progress }));
+        }
+        let Some(end) = end.and_then(|end| end.kind) else { return };
+        self.running.remove(&call);
+        match end {
+            job_end::Kind::Outcome(outcome) if intent == Intent::Keep || outcome.failure().is_none() => {
+                self.take_outcome(call, outcome);
+            }
+            job_end::Kind::QuotaExhausted(quota) => {
+                self.take_back(call, intent);
+                let reason = PauseReason::UsageLimit.into();
+                self.pause(RunPaused { reason, detail: quota.detail, resets_at_ms: quota.resets_at_ms });
+            }
+            job_end::Kind::StorageFailed(cause) => self.winding_down = Some(WindDown::Abandoning(cause)),
+            _ => self.take_back(call, intent),
+        }
+    }
+
+    fn take_outcome(&mut self, call: u32, outcome: Outcome) {
+        let (Some(open), Some(agent)) = (self.open.get(&call), self.state.agent_of_call(call)) else { return };
+        let failure = outcome.failure().cloned();
+        if let Some(failure) = &failure
+            && failure.code().is_recoverable()
+            && agent.view.retries < open.spec.retries
+            && !self.is_ending()
+        {
+            return self.requeue(call, !failure.session_intact, Some(failure.clone()));
+        }
+
+        let read = agent.view.progress.as_ref().map_or(0, |progress| progress.messages_read);
+        if agent.messages.len() > read as usize {
+            self.notice(format!("agent {} ended before it read the last message sent to it", agent.view.number));
+        }
+        self.settle(call, outcome, Origin::Worker);
+        // Every other call would be turned away too, so the script gets no chance to carry on.
+        if let Some(failure) = failure.filter(|failure| failure.code() == ErrorCode::ProviderAuthFailed) {
+            self.fail(failure);
+        }
+    }
+
+    /// Deals with a call that has left its worker without an outcome, or has not reached one.
+    pub(super) fn take_back(&mut self, call: u32, intent: Intent) {
+        match intent {
+            Intent::Cancel => {
+                self.settle(call, Failure::new(ErrorCode::AgentCancelled, "it was cancelled").into(), Origin::Person);
+            }
+            Intent::Keep | Intent::Restart => self.requeue(call, intent == Intent::Restart, None),
+        }
+    }
+
+    fn requeue(&mut self, call: u32, afresh: bool, retried: Option<Failure>) {
+        if afresh {
+            self.commit.undone_writes.push(call);
+        }
+        self.record(Kind::Requeued(CallRequeued { call, retried, afresh }));
+        self.queue.push_front(call);
+    }
+}

@@ -1,0 +1,132 @@
+//! The IO around a run core. It all blocks: each run has a thread of its own, which its script needs anyway.
+
+use std::{io, path::Path, sync::Arc, thread, time::Duration};
+
+use convoke_proto::{
+    CallProgressed, Failure, Progress, Record, RunFinished, now_ms, record::Kind, run_finished::Ending,
+};
+use convoke_store::{Commit, OwnedRun, StoreError};
+
+use super::{
+    Precedent, RunState,
+    core::{Action, Core},
+};
+use crate::{
+    Workspaces,
+    catalog::Catalog,
+    script::{STACK_BYTES, SandboxLimits},
+};
+
+/// All that a core is made from. Unlike a core, it can be sent to another thread.
+pub(crate) struct Launch {
+    pub(crate) journal: Vec<Record>,
+    pub(crate) precedent: Option<Precedent>,
+    pub(crate) catalog: Catalog,
+    pub(crate) sandbox: SandboxLimits,
+}
+
+impl Launch {
+    fn core(self) -> Result<Core, Failure> {
+        Core::new(self.journal, self.precedent, self.catalog, self.sandbox, now_ms())
+    }
+
+    /// Runs the script as far as it gets with no live call, and stores nothing. Also says how it failed, if it did.
+    pub(crate) fn rehearse(self) -> Result<(RunState, Option<Failure>), Failure> {
+        let catalog = self.catalog.clone();
+        let mut core = self.core()?;
+        loop {
+            let error = match core.next(now_ms()) {
+                Action::ReadChild(child) => {
+                    core.child_read(catalog.read_child(&child));
+                    continue;
+                }
+                Action::Commit(_) => continue,
+                Action::Rest(Kind::Finished(RunFinished { ending: Some(Ending::Error(error)) })) => Some(error),
+                Action::Rest(_) | Action::Wait { .. } | Action::Abandon(_) => None,
+            };
+            return Ok((core.into_state(), error));
+        }
+    }
+}
+
+pub(crate) struct Driver {
+    pub(crate) run: Box<dyn OwnedRun>,
+    pub(crate) workspaces: Arc<dyn Workspaces>,
+}
+
+impl Driver {
+    /// Runs until the run comes to rest. After an error it is left as it stands, to be continued.
+    pub(crate) fn drive(&mut self, launch: Launch) -> Result<(), String> {
+        let catalog = launch.catalog.clone();
+        let mut core = launch.core().map_err(|failure| failure.to_string())?;
+        loop {
+            let done = match core.next(now_ms()) {
+                Action::ReadChild(child) => {
+                    core.child_read(catalog.read_child(&child));
+                    Ok(())
+                }
+                Action::Commit(commit) => self.run.append(*commit),
+                Action::Wait { until_ms } => {
+                    let patience =
+                        until_ms.map_or(Duration::MAX, |until| Duration::from_millis(until.saturating_sub(now_ms())));
+                    self.run.receive(patience).map(|arrived| {
+                        let now_ms = now_ms();
+                        arrived.into_iter().for_each(|inbound| core.handle(inbound, now_ms));
+                    })
+                }
+                Action::Rest(last) => {
+                    let closed = close(&mut *self.run, &mut core.into_state(), None, last, &*self.workspaces);
+                    return closed.map_err(|error| error.to_string());
+                }
+                Action::Abandon(cause) => return Err(cause),
+            };
+            done.map_err(|error| error.to_string())?;
+        }
+    }
+}
+
+/// Brings a run to rest with its `last` record, after noting what its agents left on disk.
+pub(crate) fn close(
+    run: &mut dyn OwnedRun,
+    state: &mut RunState,
+    first: Option<Kind>,
+    last: Kind,
+    workspaces: &dyn Workspaces,
+) -> Result<(), StoreError> {
+    let finished = matches!(last, Kind::Finished(_));
+    let mut kinds = Vec::from_iter(first);
+    if state.tree_unrecorded() {
+        kinds.push(match workspaces.capture_tree(Path::new(&state.header().cwd)) {
+            Ok(tree) => Kind::Tree(tree),
+            Err(cause) => {
+                Kind::Notice(format!("a resume will not be able to tell whether files have changed: {cause}"))
+            }
+        });
+    }
+    if finished {
+        // These come before the tree, so that they do not mark it as out of date.
+        kinds.splice(
+            ..0,
+            state.agents().filter_map(|agent| {
+                let progress = agent.progress.as_ref().filter(|_| agent.produced_by.is_none())?;
+                let unexamined = progress.worktree.as_ref().filter(|worktree| worktree.reason.is_empty())?;
+                let progress = Progress { worktree: workspaces.settle(unexamined).map(Box::new), ..progress.clone() };
+                Some(Kind::Progressed(CallProgressed { call: agent.call, progress: Some(progress) }))
+            }),
+        );
+    }
+    kinds.push(last);
+
+    let records: Vec<_> = kinds.into_iter().map(|kind| Record { at_ms: now_ms(), kind: Some(kind) }).collect();
+    records.iter().for_each(|record| drop(state.apply(record)));
+    run.append(Commit { records, summary: Some(state.view()), ..Commit::default() })?;
+    if finished {
+        workspaces.release(&state.header().run_id);
+    }
+    Ok(())
+}
+
+/// Starts a thread with the stack that a script needs.
+pub(crate) fn on_script_thread(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    thread::Builder::new().name("run".into()).stack_size(STACK_BYTES).spawn(work).map(drop)
+}

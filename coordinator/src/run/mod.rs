@@ -1,0 +1,16 @@
+//! One run: its state, the core that decides what happens next, and the thread that does the core's IO.
+
+mod budget;
+mod core;
+mod driver;
+mod key;
+mod precedent;
+mod question;
+mod state;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use driver::{Driver, Launch, close, on_script_thread};
+pub(crate) use precedent::{Precedent, PrecedentRules};
+pub(crate) use question::read_answer;
+pub(crate) use state::{AgentState, Change, RunState};

@@ -1,0 +1,192 @@
+//! Reuse by cause: which calls of a new run may take their outcome from an earlier run's journal.
+//!
+//! 1. A new call matches the earliest unmatched old call that has its key and was issued after the last outcome
+//!    delivered so far, both in the old journal's order. If the old call succeeded, it is a hit.
+//! 2. Hits are delivered in their old order, and all of them before any live outcome.
+//! 3. After that every call runs live, since the script could not have reached it without a live outcome.
+//! 4. A match is a miss if it was issued after a write to the shared store that has not been brought back.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+
+use convoke_proto::{
+    CallRef, CallSettled, ErrorCode, Isolation, Origin, Outcome, Progress, Record, Worktree, call_issued::Request,
+    record::Kind,
+};
+
+#[derive(Default)]
+pub(crate) struct PrecedentRules {
+    /// Stop reusing at the first call that is not a hit in its old place.
+    pub(crate) prefix: bool,
+    pub(crate) keep_failures: bool,
+    /// The new run would take a checkpoint's default, so a default taken before is no new work.
+    pub(crate) headless: bool,
+    /// Outcomes that must not be reused, by the call that first produced them.
+    pub(crate) rerun: Vec<CallRef>,
+}
+
+pub(crate) struct Precedent {
+    prefix: bool,
+    /// Unmatched old calls by key, in the order they were issued.
+    unmatched: HashMap<Vec<u8>, VecDeque<OldCall>>,
+    /// Hits waiting to be delivered, by their place among the old outcomes.
+    hits: BTreeMap<u32, Box<CallSettled>>,
+    last_delivered: u32,
+    /// The places of old outcomes whose writes have not been brought back.
+    missing_writes: BTreeSet<u32>,
+    hits_so_far: usize,
+    missed: bool,
+}
+
+struct OldCall {
+    /// Its place among the old calls, from 0.
+    index: usize,
+    after: u32,
+    legacy: Legacy,
+}
+
+/// What an old call has to offer the new call that matches it.
+enum Legacy {
+    Outcome {
+        place: u32,
+        settled: Box<CallSettled>,
+    },
+    /// It did not finish, but this call holds its saved turns.
+    Session(CallRef),
+    Nothing,
+}
+
+/// An old call while its journal is being read.
+struct Draft {
+    key: Vec<u8>,
+    after: u32,
+    own: CallRef,
+    isolated: bool,
+    carried_on: Option<CallRef>,
+    progress: Option<Progress>,
+    settled: Option<(u32, Box<CallSettled>)>,
+}
+
+impl Precedent {
+    /// `journal` must have its payloads.
+    pub(crate) fn new(journal: Vec<Record>, rules: &PrecedentRules, exists: impl Fn(&Worktree) -> bool) -> Self {
+        let mut run_id = String::new();
+        let mut drafts = BTreeMap::new();
+        let mut missing_writes = BTreeSet::new();
+        let mut place = 0;
+        for kind in journal.into_iter().filter_map(|record| record.kind) {
+            match kind {
+                Kind::Started(started) => run_id = started.run_id,
+                Kind::Issued(issued) => {
+                    let isolated = matches!(&issued.request, Some(Request::Agent(spec)) if spec.isolation() == Isolation::Worktree);
+                    let own = CallRef { run_id: run_id.clone(), call: issued.call };
+                    let (key, after, carried_on) = (issued.key, issued.after, issued.carries_on);
+                    drafts.insert(
+                        issued.call,
+                        Draft { key, after, own, isolated, carried_on, progress: None, settled: None },
+                    );
+                }
+                Kind::Progressed(progressed) => {
+                    drafts.entry(progressed.call).and_modify(|draft| draft.progress = progressed.progress);
+                }
+                Kind::Settled(settled) => {
+                    place += 1;
+                    if settled.outcome.as_ref().is_some_and(|outcome| !outcome.writes.is_empty()) {
+                        missing_writes.insert(place);
+                    }
+                    drafts.entry(settled.call).and_modify(|draft| draft.settled = Some((place, settled)));
+                }
+                _ => {}
+            }
+        }
+
+        let mut unmatched: HashMap<_, VecDeque<_>> = HashMap::with_capacity(drafts.len());
+        for (index, mut draft) in drafts.into_values().enumerate() {
+            let (key, after) = (std::mem::take(&mut draft.key), draft.after);
+            let same_key = unmatched.entry(key).or_insert_with(|| VecDeque::with_capacity(1));
+            same_key.push_back(OldCall { index, after, legacy: draft.legacy(rules, &exists) });
+        }
+        let hits = BTreeMap::new();
+        Self { prefix: rules.prefix, unmatched, hits, last_delivered: 0, missing_writes, hits_so_far: 0, missed: false }
+    }
+
+    /// Matches a new call. A hit comes back from [`Self::next_hit`] in its turn.
+    pub(super) fn consider(&mut self, call: u32, key: &[u8]) -> Verdict {
+        match self.take_match(key) {
+            Some(Legacy::Outcome { place, mut settled }) => {
+                settled.call = call;
+                self.hits.insert(place, settled);
+                self.hits_so_far += 1;
+                Verdict::Hit
+            }
+            legacy => {
+                self.missed = true;
+                Verdict::Miss {
+                    carries_on: if let Some(Legacy::Session(session)) = legacy { Some(session) } else { None },
+                }
+            }
+        }
+    }
+
+    pub(super) fn next_hit(&mut self) -> Option<Box<CallSettled>> {
+        let (place, settled) = self.hits.pop_first()?;
+        self.last_delivered = place;
+        self.missing_writes.remove(&place);
+        Some(settled)
+    }
+
+    fn take_match(&mut self, key: &[u8]) -> Option<Legacy> {
+        let same_key = self.unmatched.get_mut(key)?;
+        // Delivery only moves forward, so a call that is too early now can never match.
+        let old = std::iter::from_fn(|| same_key.pop_front()).find(|old| old.after >= self.last_delivered)?;
+        let saw_missing_write = self.missing_writes.first().is_some_and(|&place| place <= old.after);
+        let outside_prefix = self.prefix && (self.missed || old.index != self.hits_so_far);
+        (!saw_missing_write && !outside_prefix).then_some(old.legacy)
+    }
+}
+
+pub(super) enum Verdict {
+    Hit,
+    Miss { carries_on: Option<CallRef> },
+}
+
+impl Draft {
+    fn legacy(mut self, rules: &PrecedentRules, exists: impl Fn(&Worktree) -> bool) -> Legacy {
+        let producer = self.settled.as_ref().and_then(|(_, settled)| settled.produced_by.as_ref()).unwrap_or(&self.own);
+        if rules.rerun.contains(producer) {
+            return Legacy::Nothing;
+        }
+        let Some((place, mut settled)) = self.settled.take() else { return self.session() };
+        let failure = settled.outcome.as_ref().and_then(Outcome::failure);
+        let stands = match (failure, settled.origin()) {
+            (None, Origin::Rule) => rules.headless,
+            (None, _) => true,
+            // A budget or a key stopped these, not anything about the call.
+            (Some(_), Origin::Rule) => return self.session(),
+            (Some(failure), _) => rules.keep_failures && failure.code() != ErrorCode::ProviderAuthFailed,
+        };
+        if !stands {
+            return if failure.is_some_and(|failure| failure.session_intact) {
+                self.session()
+            } else {
+                Legacy::Nothing
+            };
+        }
+        if settled.produced_by.is_none() {
+            (settled.produced_by, settled.progress) = (Some(self.own), self.progress);
+        }
+        match settled.progress.as_ref().and_then(|progress| progress.worktree.as_deref()) {
+            Some(worktree) if !exists(worktree) => Legacy::Nothing,
+            _ => Legacy::Outcome { place, settled },
+        }
+    }
+
+    fn session(self) -> Legacy {
+        let has_turns =
+            self.progress.is_some_and(|progress| progress.usage.is_some_and(|usage| usage != Default::default()));
+        // An isolated session's edits stay in the old run's worktree, so its turns would describe files that are not there.
+        match if has_turns { Some(self.own) } else { self.carried_on } {
+            Some(session) if !self.isolated => Legacy::Session(session),
+            _ => Legacy::Nothing,
+        }
+    }
+}
