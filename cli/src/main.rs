@@ -1,1 +1,32 @@
-fn main() {}
+//! The `convoke` binary: configuration, commands, terminal output, and the wiring of the other crates.
+
+mod args;
+mod commands;
+mod config;
+mod exit;
+mod local;
+mod script_args;
+mod ui;
+mod units;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing::level_filters::LevelFilter;
+
+use crate::exit::{Error, Exit};
+
+fn main() -> ExitCode {
+    let cli = args::Cli::parse();
+    if let Some(level) = std::env::var("CONVOKE_LOG").ok().and_then(|level| level.parse::<LevelFilter>().ok()) {
+        tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();
+    }
+    let runtime = tokio::runtime::Runtime::new().map_err(|error| Error::failed(format!("cannot start: {error}")));
+    let exit = runtime.and_then(|runtime| runtime.block_on(commands::execute(cli))).unwrap_or_else(|error| {
+        ui::complain(&error.message);
+        error.exit
+    });
+    ExitCode::from(exit as u8)
+}
+
+type Outcome = Result<Exit, Error>;

@@ -87,6 +87,15 @@ impl Providers {
         self.get(provider)?.missing_key()
     }
 
+    /// Each known provider that lacks its key, with the variable that should hold it.
+    pub fn missing_keys(&self) -> BTreeMap<String, String> {
+        self.list.iter().filter_map(|it| Some((it.name.clone(), it.missing_key()?.to_owned()))).collect()
+    }
+
+    pub fn is_priced(&self, model: &Model) -> bool {
+        self.facts(model).prices.is_some()
+    }
+
     /// Every variable that may hold a key.
     pub fn key_variables(&self) -> Vec<String> {
         let usual = BUILTINS.iter().flat_map(|builtin| builtin.key_variables).map(|&name| name.to_owned());

@@ -8,7 +8,7 @@ const TABLE: &str = include_str!("models.txt");
 
 /// US dollars per million tokens.
 #[derive(Clone, Copy, Debug)]
-struct Prices {
+pub(super) struct Prices {
     input: f64,
     output: f64,
     cache_read: Option<f64>,
@@ -37,7 +37,7 @@ pub(crate) enum Reasoning {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ModelFacts {
-    prices: Option<Prices>,
+    pub(super) prices: Option<Prices>,
     /// The prices for a prompt of more than this many tokens.
     long_prompt: Option<(u64, Prices)>,
     pub context_window: Option<u64>,

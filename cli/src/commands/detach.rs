@@ -1,0 +1,62 @@
+//! `--detach`: the run lives in a process of its own, which reads its request from a pipe and answers once.
+
+use std::{
+    io::{self, BufRead, BufReader, BufWriter, Write},
+    process::{Command, Stdio},
+};
+
+use convoke_proto::{
+    ResumeRunResponse, WatchRunRequest, control_service_server::ControlService, resume_run_response::Outcome as Resumed,
+};
+use futures::TryStreamExt;
+
+use super::{call, run::Launch};
+use crate::{
+    Outcome,
+    exit::{Error, Exit},
+    local, ui,
+};
+
+pub(super) fn spawn(launch: &Launch) -> Result<ResumeRunResponse, Error> {
+    let exchange = || -> io::Result<Result<ResumeRunResponse, Error>> {
+        let (requests, to_host) = io::pipe()?;
+        let (from_host, answers) = io::pipe()?;
+        // The child outlives this process, so there is nothing to wait for.
+        drop(
+            Command::new(std::env::current_exe()?)
+                .arg("host")
+                .stdin(requests)
+                .stdout(answers)
+                .stderr(Stdio::null())
+                .spawn()?,
+        );
+        let mut to_host = BufWriter::new(to_host);
+        serde_json::to_writer(&mut to_host, launch)?;
+        to_host.flush()?;
+        drop(to_host);
+        let mut answer = String::new();
+        BufReader::new(from_host).read_line(&mut answer)?;
+        Ok(serde_json::from_str(&answer)?)
+    };
+    exchange().map_err(|error| Error::failed(format!("cannot start a background process: {error}")))?
+}
+
+pub(super) async fn host() -> Outcome {
+    // A session of its own, so that neither Ctrl-C nor the closing of the terminal reaches it.
+    rustix::process::setsid().map_err(Error::failed)?;
+    let launch: Launch = serde_json::from_reader(io::stdin().lock()).map_err(Error::refused)?;
+    let launched = async {
+        let control = local::control_with_worker()?;
+        Ok::<_, Error>((launch.send(&control).await?, control))
+    };
+    let launched = launched.await;
+    ui::print_json_line(&launched.as_ref().map(|(response, _)| response))?;
+
+    let (response, control) = launched?;
+    if let Some(Resumed::Run(run)) = response.outcome {
+        let mut news =
+            call(WatchRunRequest { run_id: run.run_id, cursor: u64::MAX }, |it| control.watch_run(it)).await?;
+        while news.try_next().await?.is_some() {}
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,61 @@
+//! `export`.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufWriter, Write},
+    path::Path,
+};
+
+use convoke_proto::{ExportRunRequest, ExportRunResponse, control_service_server::ControlService, record::Kind};
+use futures::TryStreamExt;
+use serde_json::json;
+
+use super::call;
+use crate::{
+    Outcome,
+    exit::{Error, Exit},
+    local, ui,
+};
+
+const SCRIPT: &str = "script.js";
+const JOURNAL: &str = "journal.jsonl";
+const TRANSCRIPTS: &str = "transcripts";
+
+pub(super) async fn export(run_id: String, dir: &Path, force: bool, json: bool) -> Outcome {
+    let control = local::control()?;
+    let mut parts = call(ExportRunRequest { run_id }, |it| control.export_run(it)).await?;
+    // The script in an earlier export is there to be edited, so it is not replaced unasked.
+    if let Some(taken) = [SCRIPT, JOURNAL].map(|name| dir.join(name)).iter().find(|path| !force && path.exists()) {
+        return Err(Error::refused(format!("{} exists. Choose another folder, or pass --force", taken.display())));
+    }
+    let cannot_write = |error: io::Error| Error::failed(format!("cannot write to {}: {error}", dir.display()));
+    fs::create_dir_all(dir.join(TRANSCRIPTS)).map_err(cannot_write)?;
+    let mut journal = BufWriter::new(File::create(dir.join(JOURNAL)).map_err(cannot_write)?);
+    while let Some(part) = parts.try_next().await? {
+        write_part(dir, &mut journal, &part).map_err(cannot_write)?;
+    }
+    journal.flush().map_err(cannot_write)?;
+
+    if json {
+        let path = |name| dir.join(name).display().to_string();
+        ui::print_json(&json!({ "script": path(SCRIPT), "journal": path(JOURNAL), "transcripts": path(TRANSCRIPTS) }))?;
+    } else {
+        ui::say(&format!("Wrote {SCRIPT}, {JOURNAL} and {TRANSCRIPTS}/ to {}\n", dir.display()));
+    }
+    Ok(Exit::Done)
+}
+
+fn write_part(dir: &Path, journal: &mut dyn Write, part: &ExportRunResponse) -> io::Result<()> {
+    for record in &part.records {
+        if let Some(Kind::Started(started)) = &record.kind {
+            fs::write(dir.join(SCRIPT), started.script.as_ref().map_or("", |script| &script.source))?;
+        }
+    }
+    ui::write_json_lines(journal, &part.records)?;
+    if !part.transcript.is_empty() {
+        let mut file = BufWriter::new(File::create(dir.join(TRANSCRIPTS).join(format!("agent-{}.jsonl", part.agent)))?);
+        ui::write_json_lines(&mut file, &part.transcript)?;
+        file.flush()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! Following a run until it comes to rest: progress, checkpoints and Ctrl-C.
+
+use std::{future::pending, time::Duration};
+
+use convoke_coordinator::{Control, json};
+use convoke_proto::{
+    AnswerCheckpointRequest, GetRunRequest, PauseRunRequest, Run, WatchRunRequest,
+    control_service_server::ControlService,
+};
+use futures::TryStreamExt;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::call;
+use crate::{
+    Outcome,
+    exit::{Error, Exit},
+    local,
+    ui::{self, Palette, progress::Progress, prompt::Prompt, report},
+};
+
+/// How often the clocks on the screen move when nothing else does.
+const TICK: Duration = Duration::from_millis(250);
+
+pub(super) struct Interrupts([Signal; 2]);
+
+impl Interrupts {
+    pub(super) fn listen() -> Result<Self, Error> {
+        let listen = |kind| signal(kind).map_err(|error| Error::failed(format!("cannot listen for signals: {error}")));
+        Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
+    }
+
+    async fn next(this: &mut Option<Self>) {
+        let Some(Self([interrupt, terminate])) = this else { return pending().await };
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}
+
+pub(super) async fn watch(run_id: String, json: bool) -> Outcome {
+    let control = local::control()?;
+    if !json {
+        let run = follow(&control, &run_id, 0, None).await?;
+        ui::say(&report::ending(&run, Palette::stderr()));
+        return Ok(Exit::Done);
+    }
+    let mut news = call(WatchRunRequest { run_id: run_id.clone(), cursor: 0 }, |it| control.watch_run(it)).await?;
+    let mut last_status = None;
+    while let Some(response) = news.try_next().await? {
+        let run = response.run.unwrap_or_default();
+        let status = Some((run.status, run.pause.clone(), run.questions.clone()));
+        let changed = run.live && std::mem::replace(&mut last_status, status.clone()) != status;
+        let events =
+            response.events.iter().filter_map(json::Event::of).chain(changed.then(|| json::Event::of_run(&run)));
+        ui::print_json_lines(events)?;
+    }
+    let run =
+        call(GetRunRequest { run_id, with_agents: false }, |it| control.get_run(it)).await?.run.unwrap_or_default();
+    ui::print_json_line(&json::Event::of_run(&run)).map(|()| Exit::Done)
+}
+
+/// With `interrupts`, this process hosts the run: Ctrl-C pauses it, and its checkpoints are asked here.
+pub(super) async fn follow(
+    control: &Control,
+    run_id: &str,
+    cursor: u64,
+    mut interrupts: Option<Interrupts>,
+) -> Result<Run, Error> {
+    let mut news = call(WatchRunRequest { run_id: run_id.into(), cursor }, |it| control.watch_run(it)).await?;
+    let (mut progress, mut prompt, mut run) = (Progress::new(), Prompt::default(), Run::default());
+    let mut pausing = false;
+    loop {
+        tokio::select! {
+            response = news.try_next() => {
+                let Some(response) = response? else { return Ok(run) };
+                run = response.run.unwrap_or_default();
+                progress.take(response.events, &run);
+            }
+            () = tokio::time::sleep(TICK) => {}
+            (call_number, answer) = prompt.answer() => {
+                let request = AnswerCheckpointRequest { run_id: run.run_id.clone(), answer, call: Some(call_number) };
+                match call(request, |it| control.answer_checkpoint(it)).await {
+                    Ok(answered) => run.questions = answered.run.unwrap_or_default().questions,
+                    Err(error) => prompt.reject(&error.message),
+                }
+            }
+            () = Interrupts::next(&mut interrupts) => {
+                if std::mem::replace(&mut pausing, true) {
+                    drop(progress);
+                    ui::say(&format!("Left at once. `convoke resume {run_id}` continues the run.\n"));
+                    std::process::exit(Exit::Stopped as i32);
+                }
+                progress.say("Pausing once the requests in flight have finished. Press Ctrl-C again to leave at once.");
+                pause_in_background(control, run_id);
+            }
+        }
+        let attended = interrupts.is_some() && !run.settings.as_ref().is_none_or(|settings| settings.headless);
+        let asked = run.questions.first().filter(|_| attended && run.live && !pausing);
+        // The question and the answer being typed have the screen to themselves.
+        if asked.is_some() {
+            progress.hide();
+        }
+        prompt.show(asked);
+        if asked.is_none() {
+            progress.draw(&run);
+        }
+    }
+}
+
+/// A script in a long stretch keeps the pause waiting, and a second Ctrl-C must still be heard meanwhile.
+fn pause_in_background(control: &Control, run_id: &str) {
+    let (control, request) = (control.clone(), PauseRunRequest { run_id: run_id.into() });
+    // It can only fail because the run has ended, which the watch reports.
+    tokio::spawn(async move { call(request, |it| control.pause_run(it)).await.ok() });
+}

@@ -1,0 +1,121 @@
+//! The work that isolated agents leave: `kept`, `apply` and `discard`.
+
+use std::collections::HashSet;
+
+use convoke_coordinator::{Control, json};
+use convoke_proto::{
+    DiscardWorkRequest, GetRunRequest, KeptWork, ListRunsRequest, Run, control_service_server::ControlService,
+};
+use convoke_worker::workspace::{self, Applied};
+use serde::Serialize;
+
+use super::call;
+use crate::{
+    Outcome,
+    args::KeptSelection,
+    exit::{Error, Exit},
+    local,
+    ui::{self, Palette, report, text},
+};
+
+pub(super) async fn list(run_id: Option<String>, json: bool) -> Outcome {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Listed<'a> {
+        run_id: &'a str,
+        #[serde(flatten)]
+        work: json::KeptWork<'a>,
+    }
+
+    let control = local::control()?;
+    let mut runs = match run_id {
+        Some(run_id) => vec![get(&control, run_id).await?],
+        None => call(ListRunsRequest::default(), |it| control.list_runs(it)).await?.runs,
+    };
+    // A resumed run lists the work that it reused, so each piece is shown under the newest run that has it.
+    let mut seen = HashSet::new();
+    for run in &mut runs {
+        run.worktrees.retain(|kept| seen.insert(kept.worktree.as_ref().map(|worktree| worktree.path.clone())));
+    }
+    runs.retain(|run| !run.worktrees.is_empty());
+
+    if json {
+        let listed = runs
+            .iter()
+            .flat_map(|run| run.worktrees.iter().map(|kept| Listed { run_id: &run.run_id, work: kept.into() }));
+        ui::print_json(&listed.collect::<Vec<_>>())?;
+    } else if runs.is_empty() {
+        ui::say("There is no kept work.\n");
+    } else {
+        let palette = Palette::stdout();
+        let section =
+            |run: &Run| format!("{}\n{}", palette.bold(&run.run_id), report::kept_work(&run.worktrees, palette));
+        ui::print_text(&runs.iter().map(section).collect::<String>())?;
+    }
+    Ok(Exit::Done)
+}
+
+pub(super) async fn apply(KeptSelection { run, agents }: KeptSelection, json: bool) -> Outcome {
+    #[derive(Serialize)]
+    struct Merged<'a> {
+        #[serde(flatten)]
+        work: json::KeptWork<'a>,
+        changed: Vec<String>,
+        conflicts: Vec<String>,
+    }
+
+    let run = get(&local::control()?, run.id).await?;
+    let chosen = run.kept_by(&agents).map_err(Error::refused)?;
+    if chosen.is_empty() {
+        ui::say(&format!("{} has no kept work.\n", run.run_id));
+    }
+    let (mut merged, mut exit) = (Vec::new(), Exit::Done);
+    for (position, kept) in chosen.iter().enumerate() {
+        let name = format!("#{} {}", kept.agent, text::line(&kept.label));
+        let worktree = kept.worktree.clone().unwrap_or_default();
+        match workspace::apply(&worktree).map_err(|error| Error::failed(format!("cannot apply {name}: {error}")))? {
+            Applied::Changed(changed) => {
+                let what =
+                    if changed.is_empty() { "nothing to change".into() } else { text::counted(changed.len(), "file") };
+                ui::say(&format!("Applied {name}: {what}\n"));
+                merged.push(Merged { work: (*kept).into(), changed, conflicts: Vec::new() });
+            }
+            Applied::Conflict(conflicts) => {
+                ui::complain(&conflict(&run, &name, &worktree.branch, &conflicts, &chosen[position + 1..]));
+                merged.push(Merged { work: (*kept).into(), changed: Vec::new(), conflicts });
+                exit = Exit::Failed;
+                break;
+            }
+        }
+    }
+    if json {
+        ui::print_json(&merged)?;
+    }
+    Ok(exit)
+}
+
+fn conflict(run: &Run, name: &str, branch: &str, paths: &[String], remaining: &[&KeptWork]) -> String {
+    let paths: String = paths.iter().map(|path| format!("  {}\n", text::line(path))).collect();
+    let mut message = format!(
+        "{name} conflicts with the working tree, so none of it was applied:\n{paths}To resolve it by hand, commit what you have and run `git merge {branch}`"
+    );
+    if !remaining.is_empty() {
+        let flags: String = remaining.iter().map(|kept| format!(" --agent {}", kept.agent)).collect();
+        message += &format!("\nTo apply the rest: convoke apply {}{flags}", run.run_id);
+    }
+    message
+}
+
+pub(super) async fn discard(KeptSelection { run, agents }: KeptSelection, json: bool) -> Outcome {
+    let control = local::control()?;
+    let discarded = call(DiscardWorkRequest { run_id: run.id, agents }, |it| control.discard_work(it)).await?.discarded;
+    ui::say(&format!("Discarded the work of {}.\n", text::counted(discarded.len(), "agent")));
+    if json {
+        ui::print_json(&discarded.iter().map(json::KeptWork::from).collect::<Vec<_>>())?;
+    }
+    Ok(Exit::Done)
+}
+
+async fn get(control: &Control, run_id: String) -> Result<Run, Error> {
+    Ok(call(GetRunRequest { run_id, with_agents: false }, |it| control.get_run(it)).await?.run.unwrap_or_default())
+}

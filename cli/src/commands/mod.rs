@@ -1,0 +1,84 @@
+//! The commands. Each is a few calls to the Control service, and what to print of the answer.
+
+mod check;
+mod detach;
+mod export;
+mod follow;
+mod kept;
+mod read;
+mod run;
+mod steer;
+
+use std::path::Path;
+
+use clap::CommandFactory;
+use convoke_coordinator::read_script;
+use convoke_proto::{Cancel, Restart, Script, WorkflowSource, agent_command, workflow_source::Source};
+use tonic::{Response, Status};
+
+use crate::{
+    Outcome,
+    args::{Cli, Command},
+    exit::{Error, Exit},
+    ui,
+};
+
+pub(crate) async fn execute(Cli { command, json }: Cli) -> Outcome {
+    match command {
+        Command::Run { workflow, flags } => run::run(&workflow, flags, json).await,
+        Command::Resume(args) => run::resume(args, json).await,
+        Command::Host => detach::host().await,
+        Command::Check { workflow } => check::check(&workflow, json).await,
+        Command::Ls { here, limit } => read::list(here, limit, json).await,
+        Command::Show { run, agent: None } => read::show_run(run.id, json).await,
+        Command::Show { run, agent: Some(agent) } => read::show_agent(run.id, agent, json).await,
+        Command::Watch(run) => follow::watch(run.id, json).await,
+        Command::Export { run, dir, force } => export::export(run.id, &dir, force, json).await,
+        Command::Pause(run) => steer::pause(run.id, json).await,
+        Command::Stop(run) => steer::stop(run.id, json).await,
+        Command::Answer { run, value, call } => steer::answer(run.id, value, call, json).await,
+        Command::Cancel(agent) => steer::agent(agent, agent_command::Kind::Cancel(Cancel {}), json).await,
+        Command::Restart(agent) => steer::agent(agent, agent_command::Kind::Restart(Restart {}), json).await,
+        Command::Message { agent, text } => {
+            steer::agent(agent, agent_command::Kind::Message(text.join(" ")), json).await
+        }
+        Command::Apply(selection) => kept::apply(selection, json).await,
+        Command::Kept { id } => kept::list(id, json).await,
+        Command::Discard(selection) => kept::discard(selection, json).await,
+        Command::Rm { ids, discard_work } => steer::remove(ids, discard_work, json).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "convoke", &mut script);
+            ui::print(|out| out.write_all(&script)).map(|()| Exit::Done)
+        }
+    }
+}
+
+/// Makes one call to the Control service.
+async fn call<Q, A, F>(request: Q, rpc: impl FnOnce(tonic::Request<Q>) -> F) -> Result<A, Error>
+where
+    F: Future<Output = Result<Response<A>, Status>>,
+{
+    Ok(rpc(tonic::Request::new(request)).await?.into_inner())
+}
+
+fn current_folder() -> Result<String, Error> {
+    let folder =
+        std::env::current_dir().map_err(|error| Error::refused(format!("cannot find the current folder: {error}")))?;
+    folder.into_os_string().into_string().map_err(|_| Error::refused("the current folder's path is not UTF-8"))
+}
+
+/// A file, or what looks like the path of one, is a script. Anything else is a saved workflow's name.
+fn workflow_source(workflow: &str) -> Result<Option<WorkflowSource>, Error> {
+    let path = Path::new(workflow);
+    let is_path = workflow == "-" || workflow.contains('/') || workflow.ends_with(".js") || path.is_file();
+    let source = if is_path { Source::Script(script_at(path)?) } else { Source::Name(workflow.to_owned()) };
+    Ok(Some(WorkflowSource { source: Some(source) }))
+}
+
+fn script_at(path: &Path) -> Result<Script, Error> {
+    if path == Path::new("-") {
+        return Ok(read_script(path)?);
+    }
+    Ok(read_script(&std::path::absolute(path).map_err(Error::refused)?)?)
+}

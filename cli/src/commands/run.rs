@@ -1,0 +1,152 @@
+//! `run` and `resume`.
+
+use std::io::{IsTerminal, stderr, stdin};
+
+use convoke_coordinator::{Control, json};
+use convoke_proto::{
+    GetRunRequest, Limits, ResumeRunRequest, ResumeRunResponse, ReuseRule, Run, RunOptions, StartRunRequest,
+    control_service_server::ControlService, resume_run_response::Outcome as Resumed,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    call, current_folder, detach,
+    follow::{Interrupts, follow},
+    script_at, workflow_source,
+};
+use crate::{
+    Outcome,
+    args::{LimitFlags, ResumeArgs, Reuse, RunFlags, Switch},
+    exit::{Error, Exit},
+    local, script_args,
+    ui::{self, Palette, report},
+};
+
+/// A request that sets a run going, in a form that can be handed to a detached process.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Launch {
+    Start(StartRunRequest),
+    Resume(ResumeRunRequest),
+}
+
+impl Launch {
+    pub(super) async fn send(self, control: &Control) -> Result<ResumeRunResponse, Error> {
+        let sent = match self {
+            Self::Resume(request) => call(request, |it| control.resume_run(it)).await,
+            Self::Start(request) => call(request, |it| control.start_run(it))
+                .await
+                .map(|started| ResumeRunResponse { outcome: started.run.map(Resumed::Run), ..Default::default() }),
+        };
+        // Whatever went wrong, nothing has run yet.
+        sent.map_err(|error| Error::refused(error.message))
+    }
+}
+
+pub(super) async fn run(workflow: &str, flags: RunFlags, json: bool) -> Outcome {
+    let options = options(&flags, workflow == "-")?;
+    let request =
+        StartRunRequest { workflow: workflow_source(workflow)?, cwd: current_folder()?, options: Some(options) };
+    launch(Launch::Start(request), &flags, json).await
+}
+
+pub(super) async fn resume(args: ResumeArgs, json: bool) -> Outcome {
+    let mut options = options(&args.flags, args.script.as_ref().is_some_and(|script| script.as_os_str() == "-"))?;
+    options.dry_run = options.dry_run.or(args.no_dry_run.then_some(false));
+    let rule = args.reuse.map_or(ReuseRule::Unspecified, |reuse| match reuse {
+        Reuse::Prefix => ReuseRule::Prefix,
+        Reuse::Anyway => ReuseRule::Anyway,
+        Reuse::None => ReuseRule::None,
+    });
+    let request = ResumeRunRequest {
+        run_id: args.run.id,
+        script: args.script.as_deref().map(script_at).transpose()?,
+        options: Some(options),
+        rule: rule.into(),
+        rerun: args.rerun,
+        keep_failures: args.keep_failures,
+        plan: args.plan,
+    };
+    launch(Launch::Resume(request), &args.flags, json).await
+}
+
+fn options(flags: &RunFlags, script_on_stdin: bool) -> Result<RunOptions, Error> {
+    let LimitFlags { concurrency, max_agents, retries, agent_timeout, token_budget, output_budget, max_cost } =
+        flags.limits;
+    let allow_write = flags.allow_write.iter().map(|path| {
+        let real =
+            path.canonicalize().map_err(|error| format!("--allow-write {}: {error}. Create it first", path.display()));
+        real.map(|real| real.display().to_string()).map_err(Error::refused)
+    });
+    let attended = flags.detach || (stdin().is_terminal() && stderr().is_terminal() && !script_on_stdin);
+    Ok(RunOptions {
+        args_json: flags
+            .args
+            .as_deref()
+            .map(script_args::from_flag)
+            .transpose()?
+            .or_else(|| script_args::from_words(&flags.words)),
+        model: flags.model.clone(),
+        runner: flags.runner.clone(),
+        limits: Some(Limits {
+            concurrency,
+            max_agents,
+            retries,
+            agent_timeout_ms: agent_timeout,
+            token_budget,
+            output_budget,
+            max_cost,
+        }),
+        sandbox_off: flags.sandbox.map(|switch| switch == Switch::Off),
+        allow_write: allow_write.collect::<Result<_, _>>()?,
+        headless: flags.headless || !attended,
+        dry_run: flags.dry_run.then_some(true),
+        dry_run_delay_ms: flags.dry_run_delay,
+    })
+}
+
+async fn launch(launch: Launch, flags: &RunFlags, json: bool) -> Outcome {
+    if flags.detach {
+        let Some((run, _)) = announce(detach::spawn(&launch)?, json)? else { return Ok(Exit::Done) };
+        ui::say(&format!("It is running in the background. `convoke watch {}` follows it.\n", run.run_id));
+        let printed = if json {
+            ui::print_json(&json::Run::with_result(&run))
+        } else {
+            ui::print(|out| writeln!(out, "{}", run.run_id))
+        };
+        return printed.map(|()| Exit::Done);
+    }
+
+    let control = local::control_with_worker()?;
+    // Set up first, so that an early Ctrl-C pauses the run rather than killing it.
+    let interrupts = Interrupts::listen()?;
+    let Some((run, cursor)) = announce(launch.send(&control).await?, json)? else { return Ok(Exit::Done) };
+    let mut run = follow(&control, &run.run_id, cursor, Some(interrupts)).await?;
+    let request = GetRunRequest { run_id: run.run_id.clone(), with_agents: false };
+    run.result_json = call(request, |it| control.get_run(it)).await?.run.and_then(|stored| stored.result_json);
+
+    ui::say(&report::ending(&run, Palette::stderr()));
+    match &run.result_json {
+        _ if json => ui::print_json(&json::Run::with_result(&run))?,
+        Some(result) => ui::print_result(result)?,
+        None => {}
+    }
+    Ok(Exit::of(&run, flags.allow_failures))
+}
+
+/// Says what has been set going, and gives it with the place to watch it from. A plan is printed, and gives nothing.
+fn announce(response: ResumeRunResponse, json: bool) -> Result<Option<(Run, u64)>, Error> {
+    if response.script_file_edited {
+        ui::say(
+            "note: the script's file has been edited, but the run keeps the script it had. Pass --script to use the edits.\n",
+        );
+    }
+    match response.outcome {
+        Some(Resumed::Run(run)) => {
+            ui::say(&report::launch(&run, Palette::stderr()));
+            Ok(Some((run, response.cursor)))
+        }
+        Some(Resumed::Plan(plan)) if json => ui::print_json(&json::Plan::from(&plan)).map(|()| None),
+        Some(Resumed::Plan(plan)) => ui::print_text(&report::plan(&plan, Palette::stdout())).map(|()| None),
+        None => Err(Error::failed("the run did not start")),
+    }
+}

@@ -1,0 +1,199 @@
+//! Where Convoke keeps things, and what `config.toml` says.
+
+use std::{
+    collections::BTreeMap,
+    env, fs, io,
+    path::{self, Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use convoke_coordinator::{ControlConfig, Models, SandboxLimits};
+use convoke_proto::Limits;
+use convoke_worker::{ModelConfig, ProviderConfig, Providers, USUAL_KEY_VARIABLES};
+use etcetera::BaseStrategy;
+use serde::{Deserialize, Deserializer, de};
+
+use crate::{exit::Error, units};
+
+const KEEP_RUNS: u32 = 300;
+
+#[derive(Clone)]
+pub(crate) struct Folders {
+    pub(crate) config: PathBuf,
+    pub(crate) state: PathBuf,
+}
+
+impl Folders {
+    pub(crate) fn find() -> Result<Self, Error> {
+        if let Some(home) = env::var_os("CONVOKE_HOME").filter(|home| !home.is_empty()) {
+            let home = path::absolute(home).map_err(|error| Error::refused(format!("CONVOKE_HOME: {error}")))?;
+            return Ok(Self { config: home.clone(), state: home });
+        }
+        let platform = etcetera::choose_base_strategy()
+            .map_err(|_| Error::refused("there is no home folder to keep runs in. Set CONVOKE_HOME to a folder"))?;
+        Ok(Self { config: platform.config_dir().join("convoke"), state: platform.data_dir().join("convoke") })
+    }
+
+    /// What agents must not see.
+    pub(crate) fn private(&self) -> Vec<PathBuf> {
+        let mut folders = vec![self.config.clone(), self.state.clone()];
+        folders.dedup();
+        folders
+    }
+
+    fn config_file(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    model: Option<String>,
+    keep_runs: Option<u32>,
+    tiers: BTreeMap<String, String>,
+    aliases: BTreeMap<String, String>,
+    providers: BTreeMap<String, ProviderConfig>,
+    models: BTreeMap<String, ModelConfig>,
+    limits: LimitsConfig,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct LimitsConfig {
+    #[serde(deserialize_with = "count")]
+    concurrency: Option<u32>,
+    #[serde(deserialize_with = "count")]
+    max_agents: Option<u32>,
+    retries: Option<u32>,
+    #[serde(deserialize_with = "millis")]
+    agent_timeout: Option<u64>,
+    #[serde(deserialize_with = "count")]
+    token_budget: Option<u64>,
+    #[serde(deserialize_with = "count")]
+    output_budget: Option<u64>,
+    max_cost: Option<f64>,
+    script_memory_mb: Option<std::num::NonZeroU32>,
+    #[serde(deserialize_with = "millis")]
+    script_stretch: Option<u64>,
+}
+
+impl Config {
+    pub(crate) fn load(folders: &Folders) -> Result<Self, Error> {
+        let path = folders.config_file();
+        match fs::read_to_string(&path) {
+            Ok(text) => Self::parse(&text, &path),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
+            Err(error) => Err(Error::refused(format!("cannot read {}: {error}", path.display()))),
+        }
+    }
+
+    fn parse(text: &str, path: &Path) -> Result<Self, Error> {
+        // The error names the line without quoting it, since a key may have been pasted there.
+        toml::from_str(text).map_err(|error| {
+            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+            let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
+            let line = before.matches('\n').count() + 1;
+            Error::refused(format!("{}:{line}:{column}: {}", path.display(), error.message()))
+        })
+    }
+
+    /// Divides the settings between the two halves of the program.
+    pub(crate) fn split(self, folders: &Folders) -> Result<(ControlConfig, Providers), Error> {
+        let file = folders.config_file();
+        let providers = Providers::new(self.providers, self.models, |name| env::var(name).ok())
+            .map_err(|error| Error::refused(format!("{}: {error}", file.display())))?;
+        let setup_hint = format!(
+            "no model is configured. Do one of these:\n  \
+             - set a key: {}\n  \
+             - name a local model: --model ollama/NAME\n  \
+             - set `model` and a provider in {}\n  \
+             - try the workflow without a model: --dry-run",
+            USUAL_KEY_VARIABLES.join(", "),
+            file.display()
+        );
+        let (offers, missing_keys) = (providers.offers(), providers.missing_keys());
+        let models =
+            Models { offers, missing_keys, default: self.model, tiers: self.tiers, aliases: self.aliases, setup_hint };
+
+        let LimitsConfig {
+            concurrency, max_agents, retries, agent_timeout, token_budget, output_budget, max_cost, ..
+        } = self.limits;
+        let usual = SandboxLimits::default();
+        let claude_home =
+            env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".claude")));
+        let prices = providers.clone();
+        let control = ControlConfig {
+            models: Arc::new(models),
+            is_priced: Box::new(move |model| prices.is_priced(model)),
+            limits: Limits {
+                concurrency,
+                max_agents,
+                retries,
+                agent_timeout_ms: agent_timeout,
+                token_budget,
+                output_budget,
+                max_cost,
+            },
+            sandbox: SandboxLimits {
+                memory_bytes: self.limits.script_memory_mb.map_or(usual.memory_bytes, |mb| (mb.get() as usize) << 20),
+                stretch: self.limits.script_stretch.map_or(usual.stretch, Duration::from_millis),
+            },
+            user_workflows: [Some(folders.config.clone()), claude_home]
+                .into_iter()
+                .flatten()
+                .map(|it| it.join("workflows"))
+                .collect(),
+            keep_runs: self.keep_runs.unwrap_or(KEEP_RUNS).max(1),
+        };
+        Ok((control, providers))
+    }
+}
+
+fn count<'de, D: Deserializer<'de>, T: TryFrom<u64>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    typed(deserializer, units::count)
+}
+
+fn millis<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    typed(deserializer, units::millis)
+}
+
+/// Reads a value as the flag of the same name would.
+fn typed<'de, D: Deserializer<'de>, T>(
+    deserializer: D,
+    parse: fn(&str) -> Result<T, String>,
+) -> Result<Option<T>, D::Error> {
+    let value = toml::Value::deserialize(deserializer)?;
+    parse(&value.as_str().map_or_else(|| value.to_string(), str::to_owned)).map(Some).map_err(de::Error::custom)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Config, String> {
+        Config::parse(text, Path::new("config.toml")).map_err(|error| error.message)
+    }
+
+    #[test]
+    fn a_file_from_windows_reads_the_same() {
+        let config =
+            parse("\u{feff}model = \"a/b\"\r\n[limits]\r\ntoken_budget = \"2m\"\r\nconcurrency = 4\r\n").unwrap();
+        assert_eq!(
+            (config.model.unwrap(), config.limits.token_budget, config.limits.concurrency),
+            ("a/b".into(), Some(2_000_000), Some(4))
+        );
+    }
+
+    #[test]
+    fn an_error_names_the_place_and_never_quotes_a_key() {
+        let error = parse("[providers.mine]\napi = \"openai\"\napi_key = \"sk-secret\"\n").err().unwrap();
+        assert!(
+            error.starts_with("config.toml:3:1: unknown field `api_key`") && error.contains("api_key_env"),
+            "{error}"
+        );
+        assert!(!error.contains("sk-secret"));
+        assert!(parse("[limits]\nagent_timeout = 90\n").err().unwrap().contains("2:17: expected a time with its unit"));
+    }
+}

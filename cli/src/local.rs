@@ -1,0 +1,104 @@
+//! Local mode: a coordinator, and a worker if need be, in this process, on the embedded store.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use convoke_coordinator::{Control, ControlConfig, Workspaces};
+use convoke_proto::{Limits, TreeState, Worktree};
+use convoke_store::{EmbeddedStore, Jobs};
+use convoke_worker::{
+    SandboxHost, Worker, WorkerConfig,
+    workspace::{Worktrees, tree},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    config::{Config, Folders},
+    exit::Error,
+    ui,
+};
+
+/// For commands that start no agent. They leave `config.toml` unread, so a mistake in it cannot keep a run from being
+/// stopped.
+pub(crate) fn control() -> Result<Control, Error> {
+    let folders = Folders::find()?;
+    let (config, _) = Config::default().split(&folders)?;
+    Ok(Parts::open(&folders, Vec::new())?.control(config))
+}
+
+pub(crate) fn control_with_worker() -> Result<Control, Error> {
+    let folders = Folders::find()?;
+    let (config, providers) = Config::load(&folders)?.split(&folders)?;
+    let parts = Parts::open(&folders, providers.key_variables())?;
+
+    // This process hosts one run, whose own concurrency is the limit.
+    let slots = Limits::MAX_CONCURRENCY as usize;
+    let worker =
+        WorkerConfig { providers, host: parts.files.host.clone(), worktrees: parts.files.worktrees.clone(), slots };
+    let working =
+        Worker::new(worker, Arc::new(parts.store.clone())).run(parts.store.backend(), CancellationToken::new());
+    tokio::spawn(async {
+        if let Err(error) = working.await {
+            // The run would wait for ever. Leaving makes it an interrupted one, which can be continued.
+            ui::complain(&format!("the worker has stopped: {error}"));
+            std::process::exit(1);
+        }
+    });
+    Ok(parts.control(config))
+}
+
+struct Parts {
+    store: EmbeddedStore,
+    files: LocalFiles,
+}
+
+impl Parts {
+    fn open(folders: &Folders, key_variables: Vec<String>) -> Result<Self, Error> {
+        let store = EmbeddedStore::open(&folders.state).map_err(Error::refused)?;
+        let host = Arc::new(SandboxHost::new(folders.private(), key_variables));
+        let worktrees = Worktrees::new(folders.state.join("worktrees"));
+        Ok(Self { store, files: LocalFiles { host, worktrees, private: folders.private() } })
+    }
+
+    fn control(self, config: ControlConfig) -> Control {
+        Control::new(Arc::new(self.store), Arc::new(self.files), config)
+    }
+}
+
+struct LocalFiles {
+    host: Arc<SandboxHost>,
+    worktrees: Worktrees,
+    private: Vec<PathBuf>,
+}
+
+impl Workspaces for LocalFiles {
+    fn capture_tree(&self, cwd: &Path) -> Result<TreeState, String> {
+        tree::capture(cwd, &self.private).map_err(|error| error.to_string())
+    }
+
+    fn changed_since(&self, state: &TreeState) -> Result<Vec<String>, String> {
+        tree::changed_since(state, &self.private).map_err(|error| error.to_string())
+    }
+
+    fn settle(&self, worktree: &Worktree) -> Option<Worktree> {
+        self.worktrees.settle(worktree)
+    }
+
+    fn exists(&self, worktree: &Worktree) -> bool {
+        self.worktrees.exists(worktree)
+    }
+
+    fn has_checkout(&self, worktree: &Worktree) -> bool {
+        Path::new(&worktree.path).is_dir()
+    }
+
+    fn discard(&self, worktree: &Worktree) -> Result<(), String> {
+        self.worktrees.discard(worktree).map_err(|error| error.to_string())
+    }
+
+    fn release(&self, run_id: &str) {
+        self.host.release_run(run_id);
+    }
+}

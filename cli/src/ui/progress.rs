@@ -1,0 +1,126 @@
+//! A run as it goes: a live panel on a terminal, and plain lines anywhere else.
+
+use std::collections::BTreeMap;
+
+use console::{Term, truncate_str};
+use convoke_proto::{Agent, AgentStatus, Run, RunEvent, run_event::Kind};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::{Palette, report, say, text};
+
+const AGENTS_SHOWN: usize = 8;
+
+pub(crate) struct Progress {
+    palette: Palette,
+    /// `None` where the cursor cannot be moved.
+    panel: Option<ProgressBar>,
+    running: BTreeMap<u32, Agent>,
+    /// Lines that scroll away above the panel, waiting for the next draw.
+    lines: String,
+    hidden: bool,
+}
+
+impl Progress {
+    pub(crate) fn new() -> Self {
+        let style = ProgressStyle::with_template("{msg}").expect("the template is valid");
+        let panel = ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()).with_style(style);
+        Self {
+            palette: Palette::stderr(),
+            panel: Some(panel).filter(|panel| !panel.is_hidden()),
+            running: BTreeMap::new(),
+            lines: String::new(),
+            hidden: false,
+        }
+    }
+
+    pub(crate) fn take(&mut self, events: Vec<RunEvent>, run: &Run) {
+        for kind in events.into_iter().filter_map(|event| event.kind) {
+            match kind {
+                Kind::Agent(agent) => self.take_agent(agent),
+                Kind::Log(line) => self.lines += &text::indent(&line, &self.palette.dim("│ ")),
+                Kind::Notice(notice) => self.say(&format!("{} {}", self.palette.warn("note:"), text::line(&notice))),
+                Kind::Phase(title) if self.panel.is_none() => self.say(&format!("== {}", text::line(&title))),
+                // The summary that follows the last news lists these.
+                Kind::Failure(failed) if run.live => self.say(&report::failure(&failed, self.palette)),
+                Kind::Phase(_) | Kind::Failure(_) => {}
+            }
+        }
+    }
+
+    fn take_agent(&mut self, agent: Agent) {
+        let before = self.running.remove(&agent.number);
+        let news = match agent.status() {
+            AgentStatus::Error => true,
+            AgentStatus::Done => self.panel.is_none() && agent.produced_by.is_none(),
+            AgentStatus::Running => {
+                let waits_anew = agent.waiting_for().is_some()
+                    && before.as_ref().and_then(Agent::waiting_for) != agent.waiting_for();
+                self.panel.is_none() && (before.is_none() || waits_anew)
+            }
+            _ => false,
+        };
+        if news {
+            self.say(report::agent(&agent, self.palette).join("  ").trim_end());
+        }
+        if agent.status() == AgentStatus::Running {
+            self.running.insert(agent.number, agent);
+        }
+    }
+
+    pub(crate) fn say(&mut self, line: &str) {
+        self.lines.push_str(line);
+        self.lines.push('\n');
+    }
+
+    pub(crate) fn draw(&mut self, run: &Run) {
+        let lines = std::mem::take(&mut self.lines);
+        let Some(panel) = &self.panel else { return say(&lines) };
+        if std::mem::take(&mut self.hidden) {
+            panel.reset();
+        }
+        if !lines.is_empty() {
+            panel.suspend(|| say(&lines));
+        }
+        if run.live {
+            panel.set_message(self.render(run));
+        }
+    }
+
+    /// Clears the panel, and holds back further lines, until the next draw.
+    pub(crate) fn hide(&mut self) {
+        if std::mem::replace(&mut self.hidden, true) {
+            return;
+        }
+        if let Some(panel) = &self.panel {
+            panel.finish_and_clear();
+        }
+        say(&std::mem::take(&mut self.lines));
+    }
+
+    fn render(&self, run: &Run) -> String {
+        let (height, width) = Term::stderr().size();
+        let agents = self.running.values().take(AGENTS_SHOWN).map(|agent| {
+            let [name, facts] = report::agent(agent, self.palette);
+            [format!("  {name}"), facts]
+        });
+        let mut body = text::table(report::phases(run, self.palette)) + &text::table(agents);
+        if self.running.len() > AGENTS_SHOWN {
+            body += &format!("    and {} more\n", self.running.len() - AGENTS_SHOWN);
+        }
+        body += &report::totals(run, self.palette);
+        // What has scrolled off the top or wrapped could not be erased again.
+        let hidden = body.lines().count().saturating_sub(usize::from(height).saturating_sub(1));
+        body.lines()
+            .skip(hidden)
+            .map(|line| truncate_str(line, usize::from(width).saturating_sub(1), "…"))
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.hide();
+        say(&self.lines);
+    }
+}

@@ -1,0 +1,87 @@
+//! Checkpoints at the terminal.
+//!
+//! Answers are read as whole lines, with the terminal left in its normal mode. So a question can be withdrawn at any
+//! moment, when it times out or is answered from elsewhere, and Ctrl-C keeps its meaning.
+
+use std::{future::pending, io, thread};
+
+use convoke_proto::{OpenQuestion, Question, QuestionKind};
+use rustix::termios::{QueueSelector, tcflush};
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use super::{Palette, report, say, text};
+
+#[derive(Default)]
+pub(crate) struct Prompt {
+    asked: Option<OpenQuestion>,
+    /// The cursor is still on the line where the answer would go.
+    waiting: bool,
+    typed: Option<mpsc::UnboundedReceiver<String>>,
+}
+
+impl Prompt {
+    pub(crate) fn show(&mut self, question: Option<&OpenQuestion>) {
+        if question == self.asked.as_ref() {
+            return;
+        }
+        if std::mem::take(&mut self.waiting) {
+            say("\n");
+        }
+        self.asked = question.cloned();
+        if let Some(question) = question {
+            // Whatever was typed before the question appeared is no answer to it.
+            tcflush(io::stdin(), QueueSelector::IFlush).ok();
+            let typed = self.typed.get_or_insert_with(read_lines);
+            while typed.try_recv().is_ok() {}
+            say(&report::question(question, Palette::stderr()));
+            self.invite();
+        }
+    }
+
+    /// The call that was asked, and the answer typed for it.
+    pub(crate) async fn answer(&mut self) -> (u32, String) {
+        if let (Some(asked), Some(typed)) = (&self.asked, &mut self.typed)
+            && let Some(line) = typed.recv().await
+        {
+            self.waiting = false;
+            return (asked.call, interpret(&asked.question.clone().unwrap_or_default(), &line));
+        }
+        pending().await
+    }
+
+    pub(crate) fn reject(&mut self, reason: &str) {
+        say(&format!("  {}\n", Palette::stderr().warn(text::line(reason))));
+        self.invite();
+    }
+
+    fn invite(&mut self) {
+        self.waiting = true;
+        say("> ");
+    }
+}
+
+fn read_lines() -> mpsc::UnboundedReceiver<String> {
+    let (lines, typed) = mpsc::unbounded_channel();
+    // A plain thread, since a read that never returns must not hold up the runtime's shutdown.
+    thread::spawn(move || io::stdin().lines().map_while(Result::ok).try_for_each(|line| lines.send(line)));
+    typed
+}
+
+/// An empty line takes the default, and a number picks from the list unless it is itself one of the choices.
+fn interpret(question: &Question, line: &str) -> String {
+    let line = line.trim();
+    let as_text = Value::from(line).to_string();
+    let is_choice = question.choices_json.iter().any(|choice| *choice == line || *choice == as_text);
+    let picked = line
+        .parse::<usize>()
+        .ok()
+        .filter(|_| !is_choice)
+        .and_then(|number| question.choices_json.get(number.checked_sub(1)?));
+    match (picked, &question.default_json) {
+        (Some(choice), _) => choice.clone(),
+        (None, Some(default)) if line.is_empty() => default.clone(),
+        _ if question.kind() == QuestionKind::Input => as_text,
+        _ => line.to_owned(),
+    }
+}
