@@ -1,1 +1,12 @@
+//! The real binary, against a scripted model, real SQLite and real git.
 
+mod cli;
+mod control;
+mod crashes;
+mod dialect;
+mod harness;
+mod limits;
+mod resume;
+mod storage;
+mod terminal;
+mod worktrees;

@@ -1,0 +1,104 @@
+//! A run on a real terminal.
+
+use std::{
+    fs::File,
+    io::{Read, Write},
+    process::Child,
+};
+
+use rustix::{
+    pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt},
+    termios::{Winsize, tcsetwinsize},
+};
+
+use crate::harness::*;
+
+struct Terminal {
+    master: File,
+    child: Child,
+    /// Everything written to it, and how much of that has been looked at.
+    written: Vec<u8>,
+    seen: usize,
+}
+
+#[allow(clippy::unwrap_used, reason = "a test that cannot be set up should fail")]
+impl Terminal {
+    fn run(project: &Project, body: &str, environment: &[(&str, &str)]) -> Self {
+        let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+        rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC).unwrap();
+        grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
+        tcsetwinsize(&master, Winsize { ws_row: 30, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+        let name = ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
+        let end = || File::options().read(true).write(true).open(&name).unwrap();
+        let mut command = project.command(&["run", &project.script(body)]);
+        command.env("TERM", "xterm").envs(environment.iter().copied()).stdin(end()).stdout(end()).stderr(end());
+        Self { master: master.into(), child: command.spawn().unwrap(), written: Vec::new(), seen: 0 }
+    }
+
+    fn expect(&mut self, text: &str) {
+        loop {
+            if let Some(at) = self.written[self.seen..].windows(text.len()).position(|window| window == text.as_bytes())
+            {
+                return self.seen += at + text.len();
+            }
+            let mut chunk = [0; 4096];
+            let count = self.master.read(&mut chunk).unwrap_or(0);
+            assert!(count > 0, "{text:?} never appeared in:\n{}", String::from_utf8_lossy(&self.written));
+            self.written.extend(&chunk[..count]);
+        }
+    }
+
+    fn answer(&mut self, after: &str, line: &str) {
+        self.expect(after);
+        self.expect("> ");
+        writeln!(self.master, "{line}").unwrap();
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).ok();
+    }
+}
+
+#[test]
+fn progress_is_live_by_phase_and_honours_no_color() {
+    for (environment, coloured) in [(&[][..], true), (&[("NO_COLOR", "1")], false)] {
+        let project = Project::new();
+        project.configure("[models.\"local/m1\"]\ninput = 1000\noutput = 10000");
+        let gate = Gate::new();
+        let held = gate.clone();
+        project
+            .model
+            .script(move |request| if request.tag == "b" { Reply::default().after(&held) } else { Reply::default() });
+        let body = "phase('Find'); await agent('<<a>>'); phase('Judge'); return agent('<<b>>', { label: 'the judge' })";
+        let mut terminal = Terminal::run(&project, body, environment);
+        for part in ["Find", "1/1 done", "110 tokens · $0.20", "Judge", "1 running", "#2 the judge"] {
+            terminal.expect(part);
+        }
+        gate.open();
+        terminal.expect("2/2 done · 220 tokens · $0.40");
+        terminal.expect("re:b");
+        assert_eq!(String::from_utf8_lossy(&terminal.written).contains("\x1b[32m"), coloured);
+    }
+}
+
+#[test]
+fn checkpoints_are_asked_until_they_are_answered() {
+    let project = Project::new();
+    let body = "return JSON.stringify([
+        await checkpoint('Go on?'),
+        await checkpoint('Which one?', { kind: 'select', choices: ['red', 'blue'] }),
+        await checkpoint('How many?', { kind: 'input' }),
+        await checkpoint('Keep it?', { default: false }),
+        await checkpoint('From afar?')])";
+    let mut terminal = Terminal::run(&project, body, &[]);
+    terminal.answer("Go on?", "");
+    terminal.answer("Answer yes or no", "y");
+    terminal.answer("2) blue", "2");
+    terminal.answer("How many?", "12");
+    terminal.answer("Keep it?", "");
+    terminal.expect("From afar?");
+    project.convoke(&["answer", "case", "yes"], 0);
+    terminal.expect(r#"[true,"blue","12",false,true]"#);
+}
