@@ -17,8 +17,8 @@ pub(crate) async fn run(
 ) -> Result<Outcome, Halt> {
     control.proceed()?;
     if !delay.is_zero() {
-        // The delay stands in for a request, so a pause lets it finish. Boxed, since most dry runs have none.
-        Box::pin(control.during(Doing::Work, tokio::time::sleep(delay))).await?;
+        // Boxed, since most dry runs have none.
+        Box::pin(control.during(Doing::Delay, tokio::time::sleep(delay))).await?;
     }
     let Some(schema) = schemas.compile(&spec.schema_json)? else { return Ok(Outcome::text(spec.prompt)) };
     schema.sample().map(Outcome::json).map_err(|why| {

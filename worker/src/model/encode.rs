@@ -59,11 +59,13 @@ fn anthropic_messages(request: &Request) -> Vec<ChatMessage> {
         }
         let mut blocks: Vec<_> = (turn.iter())
             .filter_map(|message| match message {
-                Message::User(text) if !text.trim().is_empty() => Some(json!({ "type": "text", "text": text })),
+                Message::User(text) => {
+                    Some(json!({ "type": "text", "text": if text.trim().is_empty() { "(blank)" } else { text } }))
+                }
                 Message::Result(ToolResult { id, output, is_error, .. }) => {
                     Some(json!({ "type": "tool_result", "tool_use_id": id, "content": output, "is_error": is_error }))
                 }
-                _ => None,
+                Message::Reply(_) => None,
             })
             .collect();
         if request.shared_opening && user_turns.is_empty() {
@@ -102,7 +104,7 @@ fn content(reply: &Reply) -> Vec<ContentPart> {
     content
 }
 
-/// genai's Responses adapter reorders reasoning items, and drops their ids and each message's phase.
+/// genai's Responses adapter reorders reasoning items, and drops each message's phase.
 fn response_items(reply: &Reply) -> impl Iterator<Item = Value> {
     let mut calls = reply.tool_calls.iter();
     replay::parts(reply).into_iter().filter_map(move |part| match part {

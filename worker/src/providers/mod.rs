@@ -206,7 +206,10 @@ pub(crate) fn is_openai(url: &Url) -> bool {
 }
 
 fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|first: char| !first.is_ascii_digit())
+    // Some keys, such as Groq's, would be valid names.
+    let looks_like_a_key = name.len() > 30 && name.contains(char::is_lowercase) && name.contains(char::is_numeric);
+    !looks_like_a_key
+        && name.starts_with(|first: char| !first.is_ascii_digit())
         && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
 }
 

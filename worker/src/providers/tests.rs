@@ -77,6 +77,7 @@ fn a_bad_table_names_its_key() {
         ("[providers.x]\nbase_url = 'http://h'", "[providers.x] api is missing"),
         ("[providers.openai]\nbase_url = 'localhost:80'", "[providers.openai] base_url must be"),
         ("[providers.openai]\napi_key_env = 'sk-secret'", "not the key itself"),
+        ("[providers.groq]\napi_key_env = 'gsk_a1b2c3d4e5f6a1b2c3d4e5f6a1b2c3d4'", "not the key itself"),
         ("[providers.openai]\nmax_concurrent = 0", "nonzero"),
         ("[providers.openai]\napi_key = 'k'", "unknown field `api_key`"),
         ("[models.'gpt-4o']\ninput = 1", "must be named \"provider/id\""),

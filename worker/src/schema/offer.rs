@@ -1,6 +1,6 @@
 //! Rewriting a schema so that providers accept it as a tool's parameters.
 //!
-//! Between them they refuse references, unions at the root, arrays without `items`, objects without `properties`, the
+//! Between them they refuse references, unions at the root, arrays without `items`, a root without `properties`, the
 //! forms of older drafts and keywords that they do not know. Answers are still checked against the original.
 
 use serde_json::{Value, json};
@@ -26,6 +26,7 @@ pub(super) fn parameters(root: &Value, dialect: Dialect) -> (Value, bool) {
     let mut rewriter = Rewriter { root, dialect, references: 0, lossy: false };
     let mut flat = flatten(root, root);
     flat.insert("type".into(), "object".into());
+    flat.entry("properties").or_insert(json!({}));
     for keyword in ["anyOf", "oneOf", "enum", "const"] {
         let Some(removed) = flat.shift_remove(keyword) else { continue };
         rewriter.lossy = true;
@@ -33,7 +34,7 @@ pub(super) fn parameters(root: &Value, dialect: Dialect) -> (Value, bool) {
         for branch in removed.as_array().into_iter().flatten().filter(|_| keyword.ends_with("Of")) {
             let Some(Value::Object(properties)) = flatten(root, branch).remove("properties") else { continue };
             for (name, schema) in properties {
-                let known = &mut flat.entry("properties").or_insert(json!({}))[name];
+                let known = &mut flat["properties"][name];
                 *known = if known.is_null() { schema } else { json!({ "anyOf": [known.take(), schema] }) };
             }
         }
@@ -120,7 +121,8 @@ fn complete(out: &mut Keywords, flat: &Keywords) {
     if kinds.contains(&"array") {
         out.entry("items").or_insert(json!({}));
     }
-    if kinds.contains(&"object") {
+    // An empty `properties` would make llama.cpp allow only `{}`, so it is left out wherever it may be.
+    if kinds.contains(&"object") && flat.contains_key("required") {
         let properties = out.entry("properties").or_insert(json!({}));
         for name in list(flat, "required").iter().filter_map(Value::as_str) {
             if properties.get(name).is_none() {

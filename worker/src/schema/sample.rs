@@ -11,7 +11,8 @@ const MAX_DEPTH: usize = 48;
 /// Below this depth a value has only what it must, which is how a recursive schema ends.
 const FULL_DEPTH: usize = 6;
 const MAX_VALUES: usize = 50_000;
-const MAX_STRING: usize = 1 << 20;
+/// A long string counts as many values.
+const BYTES_PER_VALUE: usize = 64;
 const VARIANTS: usize = 6;
 
 /// Full values first, so that a script's later stages have something to work on, then bare ones.
@@ -75,7 +76,11 @@ impl Sampler<'_> {
             "number" => Some(number(&flat, false, place.variant)),
             "boolean" => Some(place.variant.is_multiple_of(2).into()),
             "null" => Some(Value::Null),
-            _ => string(&flat, place).map(Value::from),
+            _ => {
+                let length = count(&flat, "minLength").unwrap_or(0);
+                self.values_left = self.values_left.checked_sub(length / BYTES_PER_VALUE)?;
+                Some(string(&flat, place).into())
+            }
         }
         .or_else(|| (schema["type"].as_array()?.contains(&"null".into())).then_some(Value::Null))
     }
@@ -167,16 +172,13 @@ fn number(flat: &Keywords, integer: bool, variant: usize) -> Value {
     if value.fract() == 0.0 && value.abs() < 9e15 { json!(value as i64) } else { json!(value) }
 }
 
-fn string(flat: &Keywords, Place { name, variant, .. }: Place) -> Option<String> {
+fn string(flat: &Keywords, Place { name, variant, .. }: Place) -> String {
     let least = count(flat, "minLength").unwrap_or(0);
-    if least > MAX_STRING {
-        return None;
-    }
     if let Some(pattern) = flat.get("pattern").and_then(Value::as_str) {
         // For a pattern with look-around, an example in the schema is the best hope.
         let example = || list(flat, "examples").first().or(flat.get("default"))?.as_str().map(str::to_owned);
         if let Some(text) = pattern::matching(pattern, least.max(1), variant).or_else(example) {
-            return Some(text);
+            return text;
         }
     }
     let (nth, year) = (variant + 1, 2000 + variant);
@@ -197,5 +199,5 @@ fn string(flat: &Keywords, Place { name, variant, .. }: Place) -> Option<String>
     // The end is kept, since that is where variants differ.
     let length = text.chars().count();
     let excess = length.saturating_sub(count(flat, "maxLength").unwrap_or(usize::MAX));
-    Some(text.chars().skip(excess).chain(std::iter::repeat_n('.', least.saturating_sub(length))).collect())
+    text.chars().skip(excess).chain(std::iter::repeat_n('.', least.saturating_sub(length))).collect()
 }

@@ -68,10 +68,25 @@ fn an_impossible_schema_has_no_sample() {
         json!({ "type": "integer", "minimum": 2, "maximum": 1 }),
         json!({ "type": "array", "minItems": 1_000_000_000 }),
         json!({ "type": "string", "minLength": 1_000_000_000 }),
+        json!({ "type": "array", "minItems": 40_000, "items": { "minLength": 1_000_000 } }),
         json!({ "$ref": "#" }),
         json!(false),
     ] {
         assert!(holding(inner.clone()).sample().is_err(), "{inner}");
+    }
+}
+
+#[test]
+fn a_schema_that_is_only_a_cycle_does_no_harm() {
+    for root in [
+        json!({ "$ref": "#" }),
+        json!({ "allOf": [{ "$ref": "#" }] }),
+        json!({ "anyOf": [{ "$ref": "#" }, { "$ref": "#" }] }),
+    ] {
+        let schema = schema(&root);
+        assert_eq!(schema.offer(Dialect::Common).0["type"], "object");
+        assert_eq!(schema.rescue(json!({})).is_some(), schema.check(&json!({})).is_ok());
+        assert!(schema.sample().is_ok_and(|json| json == "{}") || root.get("anyOf").is_some());
     }
 }
 

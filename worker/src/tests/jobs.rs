@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use convoke_fake_model::{Reply, json};
 use convoke_proto::{AgentSpec, DRY_RUNNER, ErrorCode, Job};
-use convoke_store::Commit;
+use convoke_store::{Commit, SharedState, Versioned};
 
 use super::rig::*;
 
@@ -53,6 +53,23 @@ fn a_call_that_cannot_start_says_why() {
         |provider: &'static str| move |spec: &mut AgentSpec| spec.model.as_mut().unwrap().provider = provider.into();
     rig.ask("p", at("nobody")).failure(ErrorCode::ModelNotFound, "[providers.nobody]");
     assert!(rig.ask("p", at("anthropic")).failure(ErrorCode::ProviderAuthFailed, "ANTHROPIC_API_KEY").session_intact);
+}
+
+#[test]
+fn a_panic_fails_only_its_own_job() {
+    struct Buggy;
+    #[async_trait::async_trait]
+    impl SharedState for Buggy {
+        async fn load(&self, _: &str) -> convoke_store::Result<Versioned> {
+            panic!("a bug");
+        }
+        async fn swap(&self, _: &str, _: u64, _: Vec<u8>) -> convoke_store::Result<bool> {
+            panic!("a bug");
+        }
+    }
+    let mut rig = Rig::new().neighbour_on(std::sync::Arc::new(Buggy));
+    rig.ask("p", plain).failure(ErrorCode::AgentExecutionError, "a bug in Convoke");
+    assert_eq!(rig.ask("p", dry).text(), "p");
 }
 
 #[test]

@@ -16,19 +16,23 @@ fn await_many(rig: &mut Rig, count: u32) {
 
 #[test]
 fn a_ceiling_spans_processes_and_starves_neither() {
-    let (mut wide, gate) = (Rig::with(Api::OpenAiChat, "max_concurrent = 3"), Gate::new());
-    let (mut small, held) = (wide.neighbour(), gate.clone());
-    wide.model.script(move |_| Reply::default().after(&held));
+    let mut wide = Rig::with(Api::OpenAiChat, "max_concurrent = 3");
+    let (mut small, gates) = (wide.neighbour(), [Gate::new(), Gate::new()]);
+    let [first, rest] = gates.clone();
+    wide.model.script(move |request| match request.tag.as_str() {
+        "wide" => Reply::default().after(if request.number <= 3 { &first } else { &rest }),
+        _ => Reply::default(),
+    });
     start_many(&mut wide, 30, "wide");
     wide.model.wait_for(3);
     let call = small.start("<<small>>");
     small.progress(call, |progress| progress.waiting_for.contains("permit"));
-    gate.open();
+    // If the wide run took all three permits again, it would hold them for good.
+    gates[0].open();
     await_many(&mut small, 1);
+    gates[1].open();
     await_many(&mut wide, 30);
     assert_eq!(wide.model.peak(), 3);
-    // The second permit to come free is the small run's, though it may be slower to notice than the wide one.
-    assert!(wide.model.requests().iter().any(|request| request.tag == "small"));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use convoke_proto::{
     AgentSpec, CallRef, ErrorCode, Failure, Job, JobReport, JobSignal, Model, NATIVE_RUNNER, Outcome, Progress, Record,
     TranscriptEntry, Usage, job_end, job_signal, outcome,
 };
-use convoke_store::{Commit, EmbeddedStore, Inbound, Jobs, OwnedRun, Runs};
+use convoke_store::{Commit, EmbeddedStore, Inbound, Jobs, OwnedRun, Runs, SharedState};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::{runtime::Runtime, task::JoinHandle};
@@ -66,15 +66,20 @@ impl Rig {
         let (model, folder) = (FakeModel::start(), TempDir::new().unwrap());
         fs::create_dir(folder.path().join("repo")).unwrap();
         fs::write(folder.path().join("repo/a.txt"), "needle-42\n").unwrap();
-        Self::open(config(&model), Arc::new(model), Arc::new(folder))
+        Self::open(config(&model), Arc::new(model), Arc::new(folder), None)
     }
 
     /// Another store handle, worker and run on the same files, as a second process would have.
     pub(super) fn neighbour(&self) -> Self {
-        Self::open(self.config.clone(), self.model.clone(), self.folder.clone())
+        Self::open(self.config.clone(), self.model.clone(), self.folder.clone(), None)
     }
 
-    fn open(config: String, model: Arc<FakeModel>, folder: Arc<TempDir>) -> Self {
+    /// A neighbour whose provider limits are kept in `state`.
+    pub(super) fn neighbour_on(&self, state: Arc<dyn SharedState>) -> Self {
+        Self::open(self.config.clone(), self.model.clone(), self.folder.clone(), Some(state))
+    }
+
+    fn open(config: String, model: Arc<FakeModel>, folder: Arc<TempDir>, state: Option<Arc<dyn SharedState>>) -> Self {
         let root = folder.path().canonicalize().unwrap();
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
         let store = EmbeddedStore::open(&root.join("home")).unwrap();
@@ -87,7 +92,8 @@ impl Rig {
         let worktrees = Worktrees::new(root.join("worktrees"));
         let settings = WorkerConfig { providers, host: host.clone(), worktrees, slots: 64 };
         let shutdown = CancellationToken::new();
-        let running = Worker::new(settings, Arc::new(store.clone())).run(store.backend(), shutdown.clone());
+        let running = Worker::new(settings, state.unwrap_or_else(|| Arc::new(store.clone())))
+            .run(store.backend(), shutdown.clone());
         let worker = Some(runtime.spawn(async { running.await.unwrap() }));
         let (cwd, reports) = (root.join("repo"), HashMap::new());
         Self { model, cwd, shutdown, worker, run, run_id, store, calls: 0, reports, config, host, runtime, folder }
@@ -105,6 +111,11 @@ impl Rig {
 
     pub(super) fn commit(&mut self, commit: Commit) {
         self.run.append(commit).unwrap();
+    }
+
+    /// Lets go of the run, which ends the leases of its jobs.
+    pub(super) fn disown(&mut self) {
+        self.run = self.runtime.block_on(self.store.create("another", "", Record::default())).unwrap();
     }
 
     pub(super) fn dispatch(&mut self, job: &Job) -> u32 {

@@ -112,6 +112,21 @@ fn shutdown_suspends_the_jobs_and_waits_for_them() {
 }
 
 #[test]
+fn a_lost_lease_ends_the_job_at_once() {
+    let mut rig = Rig::new();
+    let job = rig.job("p", plain);
+    let _never_opened = in_flight(&mut rig, &job, Reply::default());
+    rig.disown();
+    // A shutdown alone would wait for the request.
+    rig.shutdown.cancel();
+    let worker = rig.worker.take().unwrap();
+    rig.runtime
+        .block_on(async { tokio::time::timeout(std::time::Duration::from_secs(30), worker).await })
+        .unwrap()
+        .unwrap();
+}
+
+#[test]
 fn the_time_limit_covers_requests_and_tools() {
     let mut rig = Rig::new();
     for reply in [Reply::silent(), Reply::call("bash", json!({ "command": "sleep 60" }))] {

@@ -88,7 +88,7 @@ fn anthropic_gets_cache_markers_on_the_prefix_and_the_moving_end() {
 
 #[test]
 fn reasoning_goes_back_as_each_provider_requires_after_a_restart() {
-    let reasoning = json!({ "type": "reasoning", "id": "rs_1", "summary": [{ "type": "summary_text", "text": "hm" }], "encrypted_content": "sig:hm" });
+    let reasoning = json!({ "type": "reasoning", "summary": [{ "type": "summary_text", "text": "hm" }], "encrypted_content": "sig:hm" });
     for (api, place, expected) in [
         (Api::OpenAiChat, "/messages/2/reasoning_content", json!("hm")),
         (Api::OpenAiResponses, "/input/1", reasoning),

@@ -37,9 +37,9 @@ fn read_item(draft: &mut Draft, item: &Value) {
         "function_call" => draft.add_call(None, text(&item["call_id"]), text(&item["name"]), &item["arguments"], None),
         "reasoning" => {
             draft.reasoning += &(joined("summary", "text") + &joined("content", "text"));
-            // Nothing is stored at the provider, so an item without its encrypted content would name nothing.
+            // Nothing is stored at the provider, so an id would name nothing, and only encrypted content can go back.
             if let (Value::Object(mut item), false) = (item.clone(), text(&item["encrypted_content"]).is_empty()) {
-                item.retain(|key, _| matches!(key.as_str(), "type" | "id" | "summary" | "encrypted_content"));
+                item.retain(|key, _| matches!(key.as_str(), "type" | "summary" | "encrypted_content"));
                 draft.parts.push(Part::Block(item.into()));
             }
         }
