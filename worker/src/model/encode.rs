@@ -108,8 +108,15 @@ fn content(reply: &Reply) -> Vec<ContentPart> {
 fn response_items(reply: &Reply) -> impl Iterator<Item = Value> {
     let mut calls = reply.tool_calls.iter();
     replay::parts(reply).into_iter().filter_map(move |part| match part {
-        Part::Text { text, mark: None } => Some(json!({ "role": "assistant", "content": text })),
-        Part::Text { text, mark } => Some(json!({ "role": "assistant", "content": text, "phase": mark })),
+        Part::Text { text, mark } => {
+            // OpenAI takes a shorter form too, but llama.cpp only this one.
+            let content = json!([{ "type": "output_text", "text": text }]);
+            let mut item = json!({ "type": "message", "role": "assistant", "content": content });
+            if let Some(phase) = mark {
+                item["phase"] = phase.into();
+            }
+            Some(item)
+        }
         Part::Call { .. } => calls.next().map(|call| {
             let arguments = arguments(call).to_string();
             json!({ "type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments })

@@ -97,7 +97,7 @@ impl Native {
         let mut tools: Vec<_> =
             toolbox.definitions().iter().map(|it| tool(it.name, it.description, it.parameters.clone())).collect();
 
-        let mut opening: Vec<_> = (guidance.into_iter().chain([location.clone(), prompt::briefing(spec)]))
+        let mut opening: Vec<_> = (guidance.into_iter().chain([location.clone()]).chain(prompt::briefing(spec)))
             .map(|text| user(MessageSource::Runner, text))
             .chain([user(MessageSource::Script, &spec.prompt)])
             .collect();

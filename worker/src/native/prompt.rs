@@ -1,6 +1,6 @@
 //! Everything that the native runner says to a model.
 
-use std::{fmt::Write, fs::File, io::Read, path::Path};
+use std::{fs::File, io::Read, path::Path};
 
 use convoke_proto::{AgentSpec, Isolation};
 
@@ -66,26 +66,22 @@ pub(super) fn is_guidance(text: &str) -> bool {
 }
 
 pub(super) fn location(spec: &AgentSpec, cwd: &Path) -> String {
-    let mut text = format!("Your working directory is {}.", cwd.display());
+    let mut text = format!("Working directory: {}", cwd.display());
     if spec.isolation() == Isolation::Worktree {
-        text += " It is in a private checkout. Work there, even if the task names a path in the original repository.";
+        text += "\nIt is in a private checkout. Work there, even if the task names a path in the original repository.";
     }
     if spec.tools.as_ref().is_some_and(|tools| tools.read_only) {
-        text += " You may not change its files.";
+        text += "\nYou may not change its files.";
     }
     text
 }
 
 /// Who the agent is. It comes just before the call's prompt.
-pub(super) fn briefing(spec: &AgentSpec) -> String {
-    let mut text = String::new();
-    if !spec.role.trim().is_empty() {
-        writeln!(text, "Your role:\n{}\n", spec.role.trim()).ok();
-    }
-    for (name, value) in [("Phase", &spec.phase), ("Label", &spec.label)].into_iter().filter(|it| !it.1.is_empty()) {
-        writeln!(text, "{name}: {value}").ok();
-    }
-    text + "Your task:"
+pub(super) fn briefing(spec: &AgentSpec) -> Option<String> {
+    let facts = [("Phase: ", spec.phase.as_str()), ("Label: ", &spec.label), ("Your role:\n", spec.role.trim())];
+    let lines = facts.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| format!("{name}{value}"));
+    let briefing = lines.reduce(|all, line| all + "\n" + &line)?;
+    Some(if spec.role.trim().is_empty() { briefing } else { briefing + "\n\nYour task:" })
 }
 
 /// `full_schema` is given when the tool's parameters leave some of it out.

@@ -11,7 +11,8 @@ fn append(line: &str) -> serde_json::Value {
 
 #[test]
 fn a_session_that_stops_at_any_write_repeats_no_saved_request_and_no_tool() {
-    for limit in 3..=12 {
+    // The opening, then reply, mark and result (twice for the first reply), then the answer: 11 entries.
+    for limit in 2..=11 {
         let mut rig = Rig::new();
         let first = Reply::call("bash", append("a")).and_call("bash", append("b"));
         let second = Reply::call("store_put", json!({ "key": "k", "value": 1 }));
@@ -22,15 +23,15 @@ fn a_session_that_stops_at_any_write_repeats_no_saved_request_and_no_tool() {
         ));
         let job = rig.job("p", plain);
         let stopped = rig.run(&job);
-        assert_eq!(matches!(stopped.end, job_end::Kind::StorageFailed(_)), limit < 12, "{limit}: {stopped:?}");
+        assert_eq!(matches!(stopped.end, job_end::Kind::StorageFailed(_)), limit < 11, "{limit}: {stopped:?}");
         rig.sql("DROP TRIGGER full");
 
         let ended = rig.resume(&job);
         assert_eq!((ended.text(), ended.usage().total(), rig.read("log")), ("done", 330, "a\nb\n".into()), "{limit}");
         assert_eq!((ended.outcome().writes.len(), ended.progress.used_workspace), (1, true));
-        let reply_was_lost = [3, 8, 11].contains(&limit);
+        let reply_was_lost = [2, 7, 10].contains(&limit);
         assert_eq!(rig.model.requests().len(), 3 + usize::from(reply_was_lost), "{limit}");
-        let result_was_lost = [5, 7, 10].contains(&limit);
+        let result_was_lost = [4, 6, 9].contains(&limit);
         assert_eq!(rig.model.requests().last().unwrap().raw.contains("was interrupted"), result_was_lost, "{limit}");
     }
 }

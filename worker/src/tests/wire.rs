@@ -118,6 +118,19 @@ fn reasoning_goes_back_as_each_provider_requires_after_a_restart() {
 }
 
 #[test]
+fn a_reply_goes_back_to_the_responses_api_as_a_full_message_with_its_phase() {
+    let content = json!([{ "type": "output_text", "text": "One moment." }]);
+    let message = json!({ "type": "message", "role": "assistant", "content": content, "phase": "commentary" });
+    let call = json!({ "type": "function_call", "call_id": "c", "name": "store_get", "arguments": "{}" });
+    let response = json!({ "id": "r", "model": "m1", "status": "completed", "output": [message, call] });
+    let stream = format!("data: {}\n\n", json!({ "type": "response.completed", "response": response }));
+    let mut rig = Rig::with(Api::OpenAiResponses, "");
+    rig.model.script(move |request| request.steps(&[Reply::raw(200, &stream)]));
+    rig.ask("p", plain).text();
+    assert_eq!(rig.model.wait_for(2).body["input"].as_array().unwrap()[1..3], [message, call]);
+}
+
+#[test]
 fn interleaved_and_redacted_thinking_keeps_its_order() {
     let blocks = [
         json!({ "type": "thinking", "thinking": "a", "signature": "s1" }),
