@@ -29,7 +29,7 @@ pub(super) enum Part {
     },
     /// Reasoning in the provider's own form, to be sent back as it is.
     Block(Value),
-    /// The reply's reasoning came as `reasoning_content`. Servers that use that name want it back, and others refuse it.
+    /// Its reasoning came as `reasoning_content`. Servers that use that name want it back, and others refuse it.
     ReasoningContent,
 }
 
