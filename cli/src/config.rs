@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use convoke_coordinator::{ControlConfig, Models, SandboxLimits};
+use convoke_coordinator::{ControlConfig, Models, SandboxLimits, UserFolders};
 use convoke_proto::Limits;
 use convoke_worker::{ModelConfig, ProviderConfig, Providers, USUAL_KEY_VARIABLES};
 use etcetera::BaseStrategy;
@@ -121,8 +121,9 @@ impl Config {
             concurrency, max_agents, retries, agent_timeout, token_budget, output_budget, max_cost, ..
         } = self.limits;
         let usual = SandboxLimits::default();
-        let claude_home =
-            env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".claude")));
+        let in_home = |folder| Some(env::home_dir()?.join(folder));
+        let claude =
+            env::var_os("CLAUDE_CONFIG_DIR").and_then(|it| path::absolute(it).ok()).or_else(|| in_home(".claude"));
         let prices = providers.clone();
         let control = ControlConfig {
             models: Arc::new(models),
@@ -140,11 +141,7 @@ impl Config {
                 memory_bytes: self.limits.script_memory_mb.map_or(usual.memory_bytes, |mb| (mb.get() as usize) << 20),
                 stretch: self.limits.script_stretch.map_or(usual.stretch, Duration::from_millis),
             },
-            user_workflows: [Some(folders.config.clone()), claude_home]
-                .into_iter()
-                .flatten()
-                .map(|it| it.join("workflows"))
-                .collect(),
+            user_folders: UserFolders { convoke: Some(folders.config.clone()), omp: in_home(".omp/agent"), claude },
             keep_runs: self.keep_runs.unwrap_or(KEEP_RUNS).max(1),
         };
         Ok((control, providers))

@@ -1,5 +1,6 @@
 //! The real binary, against a scripted model, real SQLite and real git.
 
+mod agent_types;
 mod cli;
 mod control;
 mod crashes;

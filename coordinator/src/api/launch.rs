@@ -16,7 +16,7 @@ use super::{
 use crate::{
     catalog::{self, Choice},
     run::{Driver, Launch, Precedent, RunState, on_script_thread},
-    script::{self, ChildRef},
+    script,
 };
 
 const MAX_ARGS_BYTES: usize = 128 << 20;
@@ -30,6 +30,14 @@ impl Control {
         let (model, default_model) = self.config.models.for_run(None)?;
         let run = RunStarted { model, default_model, runner: DRY_RUNNER.into(), ..RunStarted::default() };
         let check_model = |name: &str| self.config.models.choose(Choice::Named(name), None, &run, &mut drop).err();
+        let agent_types = self.agent_types(&request.cwd);
+        let check_type = |name: &str| match agent_types.find(name) {
+            Ok(agent_type) => check_model(agent_type.model.as_ref()?).map(|failure| Failure {
+                message: format!("the model of the agent type {name:?}: {}", failure.message),
+                ..failure
+            }),
+            Err(failure) => Some(failure),
+        };
         let at = |mention: &Mention, failure: Failure| {
             let location =
                 Location { file: script.path.clone(), line: mention.line, column: 1, excerpt: String::new() };
@@ -38,7 +46,7 @@ impl Control {
         let in_meta = meta.model.iter().chain(meta.phases.iter().flat_map(|phase| &phase.model));
         let problems = (in_meta.filter_map(|name| check_model(name)))
             .chain(outline.models.iter().filter_map(|it| Some(at(it, check_model(&it.name)?))))
-            .chain(outline.agent_types.iter().filter_map(|it| Some(at(it, catalog::agent_type(&it.name).err()?))))
+            .chain(outline.agent_types.iter().filter_map(|it| Some(at(it, check_type(&it.name)?))))
             .collect();
         Ok(CheckScriptResponse { meta_json: meta.json, outline: Some(outline), problems })
     }
@@ -62,7 +70,7 @@ impl Control {
             .ok_or_else(|| Error::invalid("give a script, or the name of a saved workflow"))?
         {
             Source::Script(script) => Ok(script),
-            Source::Name(name) => Ok(self.catalog(cwd).read_child(&ChildRef::Saved(name))?),
+            Source::Name(name) => Ok(catalog::saved_workflow(&name, cwd.as_ref(), &self.config.user_folders)?),
         }
     }
 

@@ -12,7 +12,6 @@ mod watch;
 
 use std::{
     collections::HashMap,
-    path::PathBuf,
     sync::{Arc, Mutex},
 };
 
@@ -20,7 +19,10 @@ use convoke_proto::{Limits, Model};
 use convoke_store::Runs;
 
 use self::error::Result;
-use crate::{Models, SandboxLimits, Workspaces, catalog::Catalog};
+use crate::{
+    Models, SandboxLimits, UserFolders, Workspaces,
+    catalog::{AgentTypes, Catalog},
+};
 
 pub struct ControlConfig {
     pub models: Arc<Models>,
@@ -28,8 +30,7 @@ pub struct ControlConfig {
     /// For what a run leaves unset.
     pub limits: Limits,
     pub sandbox: SandboxLimits,
-    /// The user's own folders of saved workflows.
-    pub user_workflows: Vec<PathBuf>,
+    pub user_folders: UserFolders,
     /// How many finished runs to keep for each project folder.
     pub keep_runs: u32,
 }
@@ -53,8 +54,13 @@ impl Control {
         Catalog {
             models: self.config.models.clone(),
             cwd: cwd.into(),
-            user_workflows: self.config.user_workflows.clone(),
+            user_folders: self.config.user_folders.clone(),
+            agent_types: self.agent_types(cwd),
         }
+    }
+
+    fn agent_types(&self, cwd: &str) -> AgentTypes {
+        AgentTypes::load(cwd.as_ref(), &self.config.user_folders)
     }
 
     /// Runs work that blocks, such as an owner's writes or a look at the disk, off the async threads.

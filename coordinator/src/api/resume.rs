@@ -205,7 +205,7 @@ impl Control {
         // A dry run's answers are never reused by a real one, whatever the files have been through.
         let tree = tree.filter(|_| earlier.started.runner == new.runner);
         self.blocking(move |control| {
-            let changed = tree.map_or(Vec::new(), |tree| control.changed_paths(&tree, &scripts));
+            let changed = tree.map_or(Vec::new(), |tree| control.changed_paths(&tree, &scripts, &earlier.started.cwd));
             Ok((
                 Some(Precedent::new(earlier.journal, &rules, |worktree| control.workspaces.has_checkout(worktree))),
                 changed,
@@ -214,14 +214,15 @@ impl Control {
         .await
     }
 
-    fn changed_paths(&self, tree: &TreeState, scripts: &[String]) -> Vec<String> {
+    fn changed_paths(&self, tree: &TreeState, scripts: &[String], cwd: &str) -> Vec<String> {
+        let agent_types = self.agent_types(cwd);
         let scripts: Vec<_> =
             scripts.iter().map(|script| Path::new(script).canonicalize().unwrap_or(script.into())).collect();
         match self.workspaces.changed_since(tree) {
             Ok(mut changed) => {
                 changed.retain(|path| {
                     let path = Path::new(&tree.root).join(path);
-                    !scripts.contains(&path) && !catalog::is_workflow(&path)
+                    !scripts.contains(&path) && !catalog::is_workflow(&path) && !agent_types.is_definition(&path)
                 });
                 changed
             }

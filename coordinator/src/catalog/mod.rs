@@ -2,16 +2,21 @@
 
 mod agent_types;
 mod models;
+mod places;
 mod workflows;
 
 use std::{path::PathBuf, sync::Arc};
 
 use convoke_proto::{
-    AgentSpec, DRY_RUNNER, Effort, ErrorCode, Failure, Limits, NATIVE_RUNNER, RunStarted, Script, ToolLimits,
+    AgentSpec, DRY_RUNNER, Effort, ErrorCode, Failure, Isolation, Limits, NATIVE_RUNNER, RunStarted, Script,
 };
 
-pub(crate) use self::{agent_types::find as agent_type, models::Choice, workflows::is_workflow};
-pub use self::{models::Models, workflows::read_script};
+pub(crate) use self::{
+    agent_types::AgentTypes,
+    models::Choice,
+    workflows::{find as saved_workflow, is_workflow},
+};
+pub use self::{models::Models, places::UserFolders, workflows::read_script};
 use crate::script::{AgentCall, ChildRef};
 
 /// The names as one run sees them.
@@ -19,8 +24,8 @@ use crate::script::{AgentCall, ChildRef};
 pub(crate) struct Catalog {
     pub(crate) models: Arc<Models>,
     pub(crate) cwd: PathBuf,
-    /// The user's own folders of saved workflows.
-    pub(crate) user_workflows: Vec<PathBuf>,
+    pub(crate) user_folders: UserFolders,
+    pub(crate) agent_types: AgentTypes,
 }
 
 impl Catalog {
@@ -32,8 +37,10 @@ impl Catalog {
         limits: Limits,
         notice: &mut dyn FnMut(String),
     ) -> Result<AgentSpec, Failure> {
-        let agent_type = call.agent_type.as_deref().map(agent_type).transpose()?.unwrap_or_default();
-        let choice = match (&call.model, &call.tier, &call.meta_model) {
+        let agent_type = call.agent_type.as_deref().map(|name| self.agent_types.find(name)).transpose()?;
+        let agent_type = agent_type.cloned().unwrap_or_default();
+        agent_type.notices.into_iter().for_each(&mut *notice);
+        let choice = match (call.model.as_ref().or(agent_type.model.as_ref()), &call.tier, call.meta_model.as_ref()) {
             (Some(name), ..) | (None, None, Some(name)) => Choice::Named(name),
             (None, Some(tier), _) => Choice::Tier(tier),
             (None, None, None) => Choice::Default,
@@ -44,19 +51,24 @@ impl Catalog {
             Some(runner) => check_runner(runner)?,
             None => run.runner.clone(),
         };
-        let read_only = call.read_only || agent_type.read_only;
+        let own_suffix = if call.model.is_some() { suffix_effort } else { Effort::Unspecified };
+        let efforts = [call.effort, own_suffix, agent_type.effort, suffix_effort];
+        let isolation = if call.isolation == Isolation::default() { agent_type.isolation } else { call.isolation };
+        let mut tools = agent_type.tools;
+        tools.disallowed.extend(call.disallowed_tools);
+        tools.read_only |= call.read_only;
         Ok(AgentSpec {
             prompt: call.prompt,
             schema_json: call.schema_json,
             label: String::new(),
             phase: call.phase,
             model,
-            effort: if call.effort == Effort::Unspecified { suffix_effort } else { call.effort }.into(),
+            effort: efforts.into_iter().find(|effort| *effort != Effort::Unspecified).unwrap_or_default().into(),
             runner,
-            isolation: call.isolation.into(),
-            tools: Some(ToolLimits { allowed: Vec::new(), disallowed: call.disallowed_tools, read_only }),
+            isolation: isolation.into(),
+            tools: Some(tools),
             agent_type: call.agent_type.unwrap_or_default(),
-            role: agent_type.role.to_owned(),
+            role: agent_type.role,
             timeout_ms: call.timeout_ms.unwrap_or(limits.agent_timeout_ms),
             stall_ms: call.stall_ms,
             retries: call.retries.or(limits.retries).unwrap_or(0).min(Limits::MAX_RETRIES),
@@ -66,7 +78,7 @@ impl Catalog {
     pub(crate) fn read_child(&self, child: &ChildRef) -> Result<Script, Failure> {
         match child {
             ChildRef::Path(path) => read_script(&self.cwd.join(path)),
-            ChildRef::Saved(name) => workflows::find(name, &self.cwd, &self.user_workflows),
+            ChildRef::Saved(name) => workflows::find(name, &self.cwd, &self.user_folders),
         }
     }
 }

@@ -8,11 +8,11 @@ use std::{
 
 use convoke_proto::{ErrorCode, Failure, Script};
 
-use super::suggest;
+use super::{
+    places::{self, PROJECT_WORKFLOWS, UserFolders, has_extension},
+    suggest,
+};
 use crate::script;
-
-/// In each folder from the run's own up to the repository's root. The first found wins.
-const PROJECT_FOLDERS: [&str; 3] = [".convoke/workflows", ".claude/workflows", ".omd/workflows"];
 
 /// Reads a script, or standard input for `-`. No more is read than it takes to tell that a script is too large.
 pub fn read_script(path: &Path) -> Result<Script, Failure> {
@@ -31,14 +31,13 @@ pub fn read_script(path: &Path) -> Result<Script, Failure> {
 }
 
 pub(crate) fn is_workflow(path: &Path) -> bool {
-    has_js_extension(path) && read_script(path).is_ok_and(|script| script::parse(&script).is_ok())
+    has_extension(path, "js") && read_script(path).is_ok_and(|script| script::parse(&script).is_ok())
 }
 
 /// A saved workflow goes by its file's stem, or else by its `meta.name`.
-pub(super) fn find(name: &str, cwd: &Path, user_folders: &[PathBuf]) -> Result<Script, Failure> {
-    let depth = cwd.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
-    let project = cwd.ancestors().take(depth + 1).flat_map(|folder| PROJECT_FOLDERS.map(|saved| folder.join(saved)));
-    let files: Vec<_> = project.chain(user_folders.iter().cloned()).flat_map(|folder| scripts_in(&folder)).collect();
+pub(crate) fn find(name: &str, cwd: &Path, user: &UserFolders) -> Result<Script, Failure> {
+    let folders = places::in_project(cwd, PROJECT_WORKFLOWS).chain(user.workflows());
+    let files: Vec<_> = folders.flat_map(|folder| scripts_in(&folder)).collect();
     let stems: Vec<_> = files.iter().map(|file| file.file_stem().unwrap_or_default().to_string_lossy()).collect();
 
     if let Some(position) = stems.iter().position(|stem| stem == name) {
@@ -49,20 +48,16 @@ pub(super) fn find(name: &str, cwd: &Path, user_folders: &[PathBuf]) -> Result<S
         let hint = suggest(name, stems.iter().map(AsRef::as_ref));
         invalid(format!(
             "there is no saved workflow {name:?} in {} or your own workflows.{hint}",
-            PROJECT_FOLDERS.join(", ")
+            PROJECT_WORKFLOWS.join(", ")
         ))
     })
 }
 
 fn scripts_in(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut scripts: Vec<_> = entries.filter(|path| has_js_extension(path)).collect();
+    let mut scripts: Vec<_> = entries.filter(|path| has_extension(path, "js")).collect();
     scripts.sort();
     scripts
-}
-
-fn has_js_extension(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("js"))
 }
 
 fn invalid(message: String) -> Failure {

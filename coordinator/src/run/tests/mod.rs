@@ -80,7 +80,12 @@ impl Sim {
     fn open(journal: Vec<Record>, precedent: Option<Precedent>, children: BTreeMap<String, String>) -> Self {
         let models =
             Models { offers: vec![ProviderOffer { name: "local".into(), ..Default::default() }], ..Default::default() };
-        let catalog = Catalog { models: Arc::new(models), cwd: "/project".into(), user_workflows: Vec::new() };
+        let catalog = Catalog {
+            models: Arc::new(models),
+            cwd: "/project".into(),
+            user_folders: Default::default(),
+            agent_types: Default::default(),
+        };
         let mut sim = Self {
             core: Core::new(journal.clone(), precedent, catalog, SandboxLimits::default(), 0).unwrap(),
             now_ms: 0,
