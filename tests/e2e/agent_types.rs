@@ -112,6 +112,8 @@ fn a_broken_definition_keeps_its_name_and_hides_no_other() {
     assert_has(&refusal(&project, "reviewer"), "a.md:3: `tools`");
     assert_has(&refusal(&project, "general-purpose"), "b.md:1: the front matter never ends");
     assert_has(&refusal(&project, "Plan"), "c.md is over 256 KiB");
+    project.write(".claude/agents/Explore.md", "\n");
+    assert_has(&refusal(&project, "Explore"), "Explore.md is empty");
     assert_has(&refusal(&project, "nobody"), "a.md:3");
     assert_has(&role(&project, "good"), "Be good.");
 }

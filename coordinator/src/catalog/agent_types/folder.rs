@@ -138,6 +138,7 @@ fn define(text: &str, file: &Path, shown: &str, owner: Owner<'_>) -> (Option<Str
     }
     let definition = match parsed.definition {
         _ if text.len() > MAX_FILE_BYTES => Err(format!("{shown} is over {} KiB. Shorten it", MAX_FILE_BYTES >> 10)),
+        _ if text.trim().is_empty() => Err(format!("{shown} is empty. Write the definition, or delete the file")),
         _ if text.contains('\0') => Err(format!("{shown} is not text. Save it as UTF-8")),
         Err(Fault { line, message }) => Err(format!("{shown}:{line}: {message}")),
         Ok(mut agent) => {

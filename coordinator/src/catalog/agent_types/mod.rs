@@ -50,38 +50,39 @@ pub(crate) struct AgentType {
     pub(super) notices: Vec<String>,
 }
 
-type Pending = Box<dyn FnOnce() -> Vec<Folder> + Send>;
+type Pending = LazyLock<Vec<Folder>, Box<dyn FnOnce() -> Vec<Folder> + Send>>;
 
 /// The definitions as they were when a run started, in order of precedence.
 #[derive(Clone)]
-pub(crate) struct AgentTypes(Arc<LazyLock<Vec<Folder>, Pending>>);
+pub(crate) struct AgentTypes(Arc<[Pending]>);
 
 /// The built-in types alone.
 impl Default for AgentTypes {
     fn default() -> Self {
-        Self(Arc::new(LazyLock::new(Box::new(|| vec![built_in()]))))
+        Self(Arc::new([Pending::new(Box::new(|| vec![built_in()]))]))
     }
 }
 
 impl AgentTypes {
-    /// Reads them on a thread of its own, so that only a call that names a type ever waits for the disk.
+    /// Reads them in the background, so that only a call that names a type waits for the disk. Plugins may bring
+    /// hundreds, so they are read apart and waited for last.
     pub(crate) fn load(cwd: &Path, user: &UserFolders) -> Self {
+        let (claude, project) = (user.claude.clone(), cwd.to_owned());
         let (cwd, user) = (cwd.to_owned(), user.clone());
-        let reading = thread::spawn(move || {
+        let local = in_background(move || {
             let root = places::project_root(&cwd);
             let root = root.canonicalize().unwrap_or_else(|_| root.to_owned());
             let project = places::in_project(&cwd, PROJECT_AGENTS).map(|it| Folder::read(&it, Owner::Project(&root)));
-            let own = user.agents().map(|it| Folder::read(&it, Owner::User));
-            let plugins = user.claude.iter().flat_map(|claude| plugins::installed(claude, &cwd));
-            project.chain(own).chain([built_in()]).chain(plugins).collect()
+            project.chain(user.agents().map(|it| Folder::read(&it, Owner::User))).chain([built_in()]).collect()
         });
-        Self(Arc::new(LazyLock::new(Box::new(|| reading.join().unwrap_or_else(|fault| panic::resume_unwind(fault))))))
+        let plugins = in_background(move || claude.map_or(Vec::new(), |claude| plugins::installed(&claude, &project)));
+        Self(Arc::new([local, plugins]))
     }
 
     /// A type that is unknown or broken is an error, never a reason to look further or to use a default: it may have
     /// been meant to restrict the agent.
     pub(crate) fn find(&self, name: &str) -> Result<&AgentType, Failure> {
-        let message = match self.0.iter().find_map(|folder| folder.find(name)) {
+        let message = match self.folders().find_map(|folder| folder.find(name)) {
             Some(Ok(agent_type)) => return Ok(agent_type),
             Some(Err(fault)) => format!("the agent type {name:?} cannot be used: {fault}"),
             None => format!("there is no agent type {name:?}.{}", self.hint(name)),
@@ -96,8 +97,12 @@ impl AgentTypes {
             && (path.ancestors().any(holds_agents) || self.entries().any(|entry| entry.file == path))
     }
 
+    fn folders(&self) -> impl Iterator<Item = &Folder> {
+        self.0.iter().flat_map(|pending| pending.iter())
+    }
+
     fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.0.iter().flat_map(|folder| &folder.entries)
+        self.folders().flat_map(|folder| &folder.entries)
     }
 
     fn hint(&self, name: &str) -> String {
@@ -110,6 +115,11 @@ impl AgentTypes {
         let faults = self.entries().filter_map(|entry| entry.definition.as_ref().err());
         faults.take(5).fold(hint, |hint, fault| format!("{hint}\n  broken: {fault}"))
     }
+}
+
+fn in_background(read: impl FnOnce() -> Vec<Folder> + Send + 'static) -> Pending {
+    let reading = thread::spawn(read);
+    Pending::new(Box::new(|| reading.join().unwrap_or_else(|fault| panic::resume_unwind(fault))))
 }
 
 fn built_in() -> Folder {
