@@ -109,6 +109,8 @@ impl Client {
         let shared = Arc::new(Mutex::new(Draft::new(self.provider.api)));
         let draft = || shared.lock().unwrap_or_else(PoisonError::into_inner);
         let writer = shared.clone();
+        // llama.cpp's Responses API calls a reply complete even when it stopped at the limit.
+        let silent_limit = options.max_tokens.filter(|_| self.provider.api == Api::OpenAiResponses);
         let options = options
             .with_stream_header_timeout(stall)
             .with_stream_read_timeout(stall)
@@ -132,8 +134,10 @@ impl Client {
             }
         }
         let mut response = draft().finish(broken);
-        if let Err(fault) = &mut response.reply {
-            fault.redact(self.provider.key.as_deref());
+        let at_limit = silent_limit.zip(response.usage).is_some_and(|(limit, usage)| usage.output == u64::from(limit));
+        match &mut response.reply {
+            Ok(reply) => reply.truncated |= at_limit,
+            Err(fault) => fault.redact(self.provider.key.as_deref()),
         }
         response
     }

@@ -53,6 +53,15 @@ fn the_address_the_key_and_the_model_id_go_as_given() {
 }
 
 #[test]
+fn a_completed_response_that_used_all_of_its_output_limit_was_cut_off() {
+    let mut rig = Rig::with(Api::OpenAiResponses, "[models.'local/m1']\nmax_output = 48");
+    let reply = |output| Reply::text("Once upon").tokens(Some(Tokens { input: 100, output, cache_read: 0 }));
+    rig.model.script(move |request| reply(if request.number == 1 { 47 } else { 48 }));
+    assert_eq!(rig.ask("p", plain).text(), "Once upon");
+    rig.ask("q", plain).failure(ErrorCode::AgentExecutionError, "cut off at the output limit");
+}
+
+#[test]
 fn a_redirect_is_not_followed() {
     let (mut rig, other) = (Rig::with(Api::Anthropic, ""), FakeModel::start());
     let target = other.base_url(Api::Anthropic) + "/v1/messages";
