@@ -1,6 +1,6 @@
 //! Replacing a session's steps with notes, when they near or pass the model's context window.
 
-use convoke_proto::{Compaction, ErrorCode, Usage, transcript_entry::Kind};
+use convoke_proto::{Compaction, ErrorCode, Reply, Usage, transcript_entry::Kind};
 
 use super::{
     exchange::{Answer, Ask},
@@ -49,19 +49,16 @@ impl Session<'_> {
         let (notes, usage) = loop {
             let account = account(&self.record.history, room as usize);
             match self.exchange(Ask::Summary(&account)).await? {
-                Answer::Reply(reply, usage) if model::refusal(&reply).is_none() => break (reply.text, usage),
-                Answer::Reply(_, usage) => break (String::new(), usage),
-                Answer::Overflow(_) if room <= MIN_ACCOUNT_BYTES => break (String::new(), Usage::default()),
+                Answer::Reply(reply, usage) if model::refusal(&reply).is_none() => break (reply, usage),
+                Answer::Reply(_, usage) => break (Reply::default(), usage),
+                Answer::Overflow(_) if room <= MIN_ACCOUNT_BYTES => break (Reply::default(), Usage::default()),
                 Answer::Overflow(_) => {
                     self.learn_window(Ask::Summary(&account));
                     room = room.min(account.len() as u64) / 2;
                 }
             }
         };
-        // With no notes to be had, the steps themselves are cut down to size.
-        let limit = (room / 2).max(MIN_ACCOUNT_BYTES) as usize;
-        let summary =
-            if notes.trim().is_empty() { account(&self.record.history, limit) } else { clip(&notes, limit).into() };
+        let summary = summary(&self.record.history, &notes, (room / 2).max(MIN_ACCOUNT_BYTES) as usize);
         let compaction = Compaction { summary, covers: self.record.history.entries };
         Ok(self.record.save_request(Some(Kind::Compaction(compaction)), usage).await?)
     }
@@ -70,6 +67,18 @@ impl Session<'_> {
     fn learn_window(&mut self, refused: Ask) {
         self.facts.context_window = self.facts.context_window.into_iter().chain([self.size_of(refused)]).min();
     }
+}
+
+/// Where the notes are missing or unfinished, the steps themselves are cut down to fill the rest of `limit`.
+fn summary(history: &History, notes: &Reply, limit: usize) -> String {
+    if notes.text.trim().is_empty() {
+        return account(history, limit);
+    }
+    if !notes.truncated {
+        return clip(&notes.text, limit).into();
+    }
+    let begun = clip(&notes.text, limit / 2);
+    format!("{begun}\n\n{}\n{}", prompt::NOTES_CUT_OFF, account(history, limit - begun.len()))
 }
 
 /// The session as plain text of about `limit` bytes. The longest steps are cut first, and the latest is cut least.

@@ -38,6 +38,8 @@ Reply with the notes alone.";
 pub(super) const SUMMARY_HEADING: &str = "Your earlier steps were replaced by these notes, to free context. \
 Carry on from them without redoing finished work.";
 
+pub(super) const NOTES_CUT_OFF: &str = "The notes break off there, unfinished. These are the steps, shortened:";
+
 const GUIDANCE_HEADING: &str = "The project's instructions for agents";
 const GUIDANCE_FILES: [&str; 4] = ["AGENTS.md", "agents.md", "CLAUDE.md", "claude.md"];
 const MAX_GUIDANCE_BYTES: u64 = 32 * 1024;

@@ -65,6 +65,20 @@ fn with_no_notes_the_steps_are_cut_down_instead() {
 }
 
 #[test]
+fn notes_that_were_cut_off_do_not_stand_for_all_of_the_steps() {
+    let mut rig = Rig::new();
+    rig.model.script(|request| match request.number {
+        1 => Reply::call("read", json!({ "path": "a.txt" })),
+        2 => too_long(),
+        3 => Reply::text("So far I have").truncated(),
+        _ => Reply::default(),
+    });
+    assert_eq!(rig.ask("<<a>>", plain).text(), "re:a");
+    let next = rig.model.wait_for(4);
+    assert!(["So far I have", "unfinished", "needle-42"].iter().all(|it| next.prompt.contains(it)), "{}", next.prompt);
+}
+
+#[test]
 fn a_prompt_that_cannot_fit_fails_at_once() {
     let mut rig = Rig::new();
     rig.model.script(|_| too_long());
