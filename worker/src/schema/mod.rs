@@ -15,7 +15,7 @@ use std::{
 };
 
 use convoke_proto::{ErrorCode, Failure};
-use jsonschema::{Draft, PatternOptions, Validator};
+use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 
 pub(crate) use self::offer::Dialect;
@@ -110,16 +110,11 @@ impl Schema {
 }
 
 fn validator(schema: &Value) -> Result<Validator, String> {
-    let build = |draft: Option<Draft>| {
-        let options = || draft.into_iter().fold(jsonschema::options().offline(), |it, draft| it.with_draft(draft));
-        // Only look-around and back-references need the engine that backtracks.
-        (options().with_pattern_options(PatternOptions::regex()).build(schema))
-            .or_else(|_| options().with_pattern_options(PatternOptions::fancy_regex()).build(schema))
-    };
-    // Scripts use older forms, such as a list for `items`, without naming their draft.
-    build(None).or_else(|error| {
-        [Draft::Draft7, Draft::Draft4].into_iter().find_map(|draft| build(Some(draft)).ok()).ok_or(describe(&error))
-    })
+    let options = || jsonschema::options().offline();
+    // Only look-around and back-references need the engine that backtracks.
+    (options().with_pattern_options(PatternOptions::regex()).build(schema))
+        .or_else(|_| options().with_pattern_options(PatternOptions::fancy_regex()).build(schema))
+        .map_err(|error| describe(&error))
 }
 
 fn describe(error: &jsonschema::ValidationError) -> String {

@@ -12,7 +12,13 @@ fn holding(inner: Value) -> Schema {
         "next": { "anyOf": [{ "$ref": "#/$defs/node" }, { "type": "null" }] },
         "kids": { "type": "array", "items": { "$ref": "#/$defs/node" } },
     }});
-    schema(&json!({ "type": "object", "required": ["v"], "properties": { "v": inner }, "$defs": { "node": node } }))
+    let older = inner["items"].is_array() || inner["exclusiveMinimum"].is_boolean();
+    let mut root =
+        json!({ "type": "object", "required": ["v"], "properties": { "v": inner }, "$defs": { "node": node } });
+    if older {
+        root["$schema"] = "http://json-schema.org/draft-04/schema#".into();
+    }
+    schema(&root)
 }
 
 fn awkward_schemas() -> Vec<Value> {

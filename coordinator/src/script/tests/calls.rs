@@ -115,12 +115,16 @@ fn a_schema_is_checked_at_the_call() {
 }
 
 #[test]
-fn a_schema_may_use_older_forms_and_look_around() {
-    for part in ["{ items: [{ type: 'string' }] }", "{ minimum: 0, exclusiveMinimum: true }", "{ pattern: '^(?!a)' }"] {
-        assert_eq!(
-            result(&format!("return agent('p', {{ schema: {{ type: 'object', properties: {{ a: {part} }} }} }})")),
-            "re:p"
-        );
+fn a_schema_in_an_older_form_is_sent_with_its_draft_named() {
+    for (part, draft) in [
+        ("{ items: [{ type: 'string' }] }", Some("draft-07")),
+        ("{ minimum: 0, exclusiveMinimum: true }", Some("draft-04")),
+        ("{ pattern: '^(?!a)' }", None),
+    ] {
+        let call = format!("agent('p', {{ schema: {{ type: 'object', properties: {{ a: {part} }} }} }})");
+        let run = Run::new(&format!("{call}; {call}"));
+        let named: Vec<_> = run.agents().iter().map(|it| it.schema_json.split('/').nth(3).map(str::to_owned)).collect();
+        assert_eq!(named, vec![draft.map(str::to_owned); 2]);
     }
 }
 
