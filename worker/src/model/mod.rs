@@ -11,7 +11,7 @@ mod settings;
 use std::{
     error::Error as StdError,
     net::IpAddr,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -57,12 +57,27 @@ pub(crate) struct Request<'a> {
     pub stall: Duration,
 }
 
-pub(crate) struct Response {
-    /// Absent if the provider reported none. A failed request may have some.
-    pub usage: Option<Usage>,
-    /// What the provider says that the request cost, in US dollars.
+/// What a request has cost so far.
+#[derive(Clone, Copy)]
+pub(crate) struct Spent {
+    pub usage: Usage,
+    /// The provider's own figure, in US dollars.
     pub billed: Option<f64>,
-    pub reply: Result<Reply, Fault>,
+}
+
+/// A reply as it arrives. It outlives its request, so that one that is dropped midway can still be accounted for.
+#[derive(Clone)]
+pub(crate) struct Reading(Arc<Mutex<Draft>>);
+
+impl Reading {
+    /// Absent if the provider has reported no usage.
+    pub(crate) fn spent(&self) -> Option<Spent> {
+        self.draft().spent()
+    }
+
+    fn draft(&self) -> MutexGuard<'_, Draft> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// The connections to one provider.
@@ -91,12 +106,26 @@ impl Client {
         Ok(Self { genai, provider: provider.clone(), base_url })
     }
 
-    /// Encodes `request` now, and sends it when the result is awaited.
-    pub(crate) fn send<'a>(&'a self, request: &Request) -> impl Future<Output = Response> + use<'a> {
-        let api = self.provider.api;
+    /// Encodes `request` now, and sends it when the future is awaited.
+    pub(crate) fn send<'a>(
+        &'a self,
+        request: &Request,
+    ) -> (Reading, impl Future<Output = Result<Reply, Fault>> + use<'a>) {
+        let (api, stall, cap) = (self.provider.api, request.stall, request.facts.output_cap());
+        let reading = Reading(Arc::new(Mutex::new(Draft::new(api))));
         let mut options = settings::options(&self.provider, is_openai(&self.base_url), request);
         let chat = encode::chat_request(api, request, &mut options);
-        self.stream(self.target(request.model_id), chat, options, request.stall)
+        let streaming = self.stream(self.target(request.model_id), chat, options, reading.clone(), stall);
+        let read = reading.clone();
+        let reply = async move {
+            let broken = streaming.await.err();
+            let mut reply = read.draft().finish(broken, cap);
+            if let Err(fault) = &mut reply {
+                fault.redact(self.provider.key.as_deref());
+            }
+            reply
+        };
+        (reading, reply)
     }
 
     async fn stream(
@@ -104,42 +133,26 @@ impl Client {
         target: ServiceTarget,
         chat: ChatRequest,
         options: ChatOptions,
+        reading: Reading,
         stall: Duration,
-    ) -> Response {
-        let shared = Arc::new(Mutex::new(Draft::new(self.provider.api)));
-        let draft = || shared.lock().unwrap_or_else(PoisonError::into_inner);
-        let writer = shared.clone();
-        // llama.cpp's Responses API calls a reply complete even when it stopped at the limit.
-        let silent_limit = options.max_tokens.filter(|_| self.provider.api == Api::OpenAiResponses);
+    ) -> Result<(), Fault> {
+        let writer = reading.clone();
         let options = options
             .with_stream_header_timeout(stall)
             .with_stream_read_timeout(stall)
-            .with_raw_frame_fn(move |_, frame| writer.lock().unwrap_or_else(PoisonError::into_inner).read(frame.data));
-
+            .with_raw_frame_fn(move |_, frame| writer.draft().read(frame.data));
         let opened = self.genai.exec_chat_stream(target, chat, Some(&options)).await;
         drop(options);
-        let mut broken = None;
-        match opened {
-            Err(error) => broken = Some(Fault::new(FaultKind::Rejected, error.to_string())),
-            Ok(mut response) => {
-                while let Some(event) = response.stream.next().await {
-                    // Any other error is genai failing to read a frame, which the draft has read for itself.
-                    if let Err(genai::Error::WebStream { error, .. }) = event {
-                        broken = Some(transport_fault(error, stall));
-                    }
-                    if broken.is_some() || draft().has_failed() {
-                        break;
-                    }
-                }
+        let mut response = opened.map_err(|error| Fault::new(FaultKind::Rejected, error.to_string()))?;
+        while !reading.draft().has_failed()
+            && let Some(event) = response.stream.next().await
+        {
+            // Any other error is genai failing to read a frame, which the draft has read for itself.
+            if let Err(genai::Error::WebStream { error, .. }) = event {
+                return Err(transport_fault(error, stall));
             }
         }
-        let mut response = draft().finish(broken);
-        let at_limit = silent_limit.zip(response.usage).is_some_and(|(limit, usage)| usage.output == u64::from(limit));
-        match &mut response.reply {
-            Ok(reply) => reply.truncated |= at_limit,
-            Err(fault) => fault.redact(self.provider.key.as_deref()),
-        }
-        response
+        Ok(())
     }
 
     /// genai reads namespaces, efforts and cache policies out of a model's name. So it is given a neutral one, and the

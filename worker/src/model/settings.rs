@@ -16,7 +16,7 @@ pub(super) fn options(provider: &Provider, at_openai: bool, request: &Request) -
     let facts = request.facts;
     let effort = facts.effort(request.effort);
     let mut options = ChatOptions::default().with_capture_usage(true);
-    let cap = facts.max_output.filter(|_| facts.output_capped);
+    let cap = facts.output_cap();
     let mut body = json!({ "model": request.model_id });
     match provider.api {
         Api::OpenAiChat => {

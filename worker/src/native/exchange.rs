@@ -9,7 +9,7 @@ use super::{history::BYTES_PER_TOKEN, prompt, session::Session};
 use crate::{
     control::{Doing, Halt},
     limits::{Permit, Turn, Verdict},
-    model::{Fault, FaultKind, Message, Request, Response},
+    model::{Fault, FaultKind, Message, Request, Spent},
     providers::Api,
 };
 
@@ -40,18 +40,26 @@ impl Session<'_> {
         loop {
             let permit = self.permit(self.size_of(ask)).await?;
             self.read_messages().await?;
-            let sending = self.gateway.client.send(&self.request(ask));
-            let Response { usage, billed, reply } = self.control.during(Doing::Work, sending).await?;
-            let usage = usage.map(|usage| self.priced(usage, billed));
+            let (reading, sending) = self.gateway.client.send(&self.request(ask));
+            let reply = self.control.during(Doing::Work, sending).await;
+            let usage = reading.spent().map(|spent| self.priced(spent));
             let counted = usage.map(|usage| self.counted_tokens(&usage));
             tries += 1;
 
             let fault = match reply {
-                Ok(reply) => {
+                Ok(Ok(reply)) => {
                     permit.settle(Verdict::Answered, counted);
                     return Ok(Answer::Reply(reply, usage.unwrap_or(Usage { unreported: true, ..Usage::default() })));
                 }
-                Err(fault) => fault,
+                Ok(Err(fault)) => fault,
+                // A request that is cancelled or times out is billed all the same.
+                Err(halt) => {
+                    drop(permit);
+                    if let Some(usage) = usage {
+                        self.record.save_request(None, usage).await?;
+                    }
+                    return Err(halt);
+                }
             };
             let backoff = match fault.kind {
                 FaultKind::RateLimited => after_rate_limit.next(),
@@ -132,7 +140,7 @@ impl Session<'_> {
         }
     }
 
-    fn priced(&self, usage: Usage, billed: Option<f64>) -> Usage {
+    fn priced(&self, Spent { usage, billed }: Spent) -> Usage {
         // Other servers that report a cost do not say in what currency.
         let cost = self.facts.cost(&usage).or(billed.filter(|_| self.provider.name == "openrouter"));
         Usage { cost: cost.unwrap_or(0.0), unpriced: cost.is_none(), ..usage }

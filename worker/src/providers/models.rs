@@ -42,8 +42,7 @@ pub(crate) struct ModelFacts {
     long_prompt: Option<(u64, Prices)>,
     pub context_window: Option<u64>,
     pub max_output: Option<u32>,
-    /// The user set `max_output`, so it is sent even to an API that does not ask for one.
-    pub output_capped: bool,
+    output_capped: bool,
     pub reasoning: Reasoning,
 }
 
@@ -110,6 +109,11 @@ impl ModelFacts {
         self.max_output = max_output.map(u32::from).or(self.max_output);
         self.output_capped = max_output.is_some();
         Ok(self)
+    }
+
+    /// `max_output` if the user set it, in which case it is sent even to an API that does not ask for one.
+    pub(crate) fn output_cap(&self) -> Option<u32> {
+        self.max_output.filter(|_| self.output_capped)
     }
 
     /// The cost of one request, in US dollars.

@@ -43,6 +43,15 @@ fn what_a_cut_stream_reported_is_counted() {
 }
 
 #[test]
+fn what_a_request_reported_before_its_time_ran_out_is_counted() {
+    let mut rig = Rig::with(Api::Anthropic, "");
+    rig.model.script(|_| Reply::stalled());
+    let ended = rig.ask("p", |spec| spec.timeout_ms = Some(1500));
+    ended.failure(ErrorCode::AgentTimeout, "time limit");
+    assert_eq!((ended.usage().input, rig.transcript(1).last().unwrap().usage.unwrap().input), (100, 100));
+}
+
+#[test]
 fn a_slow_stream_is_not_a_silent_one() {
     let mut rig = Rig::new();
     rig.model.script(|_| Reply::default().reasoning(&"m".repeat(40)).drip(Duration::from_millis(25)));

@@ -17,7 +17,7 @@ use convoke_proto::{Reply, ToolCall, Usage};
 use serde_json::Value;
 
 use super::{
-    Fault, FaultKind, Response,
+    Fault, FaultKind, Spent,
     replay::{Part, Replay},
 };
 use crate::providers::Api;
@@ -93,15 +93,23 @@ impl Draft {
         self.fault.is_some()
     }
 
+    pub(super) fn spent(&self) -> Option<Spent> {
+        self.usage.filter(|usage| usage.total() > 0).map(|usage| Spent { usage, billed: self.billed })
+    }
+
     /// A reply whose end has arrived stands, even if the connection then broke: asking again would pay for it twice.
-    pub(super) fn finish(&mut self, broken: Option<Fault>) -> Response {
-        let reply = match (self.fault.take(), self.stop.take()) {
-            (Some(fault), _) => Err(fault),
-            (None, Some(stop)) => Ok(self.reply(stop)),
-            (None, None) => Err(broken
+    pub(super) fn finish(&mut self, broken: Option<Fault>, output_cap: Option<u32>) -> Result<Reply, Fault> {
+        if let Some(fault) = self.fault.take() {
+            return Err(fault);
+        }
+        let at_cap = output_cap.zip(self.usage).is_some_and(|(cap, usage)| usage.output == u64::from(cap));
+        match (self.stop.take(), self.api) {
+            // llama.cpp's Responses API calls a reply complete even when it stopped at the limit.
+            (Some(Stop::Finished), Api::OpenAiResponses) if at_cap => Ok(self.reply(Stop::Truncated)),
+            (Some(stop), _) => Ok(self.reply(stop)),
+            (None, _) => Err(broken
                 .unwrap_or_else(|| Fault::new(FaultKind::Transient, "the stream ended before the reply was complete"))),
-        };
-        Response { usage: self.usage.filter(|usage| usage.total() > 0), billed: self.billed, reply }
+        }
     }
 
     fn reply(&mut self, stop: Stop) -> Reply {

@@ -5,16 +5,20 @@ use serde_json::json;
 use super::*;
 use crate::model::refusal;
 
-fn decode(api: Api, frames: &[Value]) -> Response {
+fn read(api: Api, frames: &[Value]) -> Draft {
     let mut draft = Draft::new(api);
     frames.iter().for_each(|frame| draft.read(&frame.as_str().map_or_else(|| frame.to_string(), str::to_owned)));
-    draft.finish(None)
+    draft
+}
+
+fn decode(api: Api, frames: &[Value]) -> Result<Reply, Fault> {
+    read(api, frames).finish(None, None)
 }
 
 fn chat(deltas: &[Value]) -> Reply {
     let frames = deltas.iter().map(|delta| json!({ "choices": [{ "delta": delta }], "error": null }));
     let frames: Vec<_> = frames.chain([json!({ "choices": [{ "finish_reason": "stop" }] })]).collect();
-    decode(Api::OpenAiChat, &frames).reply.unwrap()
+    decode(Api::OpenAiChat, &frames).unwrap()
 }
 
 #[test]
@@ -51,7 +55,7 @@ fn reasoning_is_kept_in_the_form_that_its_server_takes_back() {
 fn refusals_are_noticed() {
     assert_eq!(refusal(&chat(&[json!({ "refusal": "I will" }), json!({ "refusal": " not" })])).unwrap(), "I will not");
     let blocked = decode(Api::Gemini, &[json!({ "promptFeedback": { "blockReason": "OTHER" } })]);
-    assert_eq!(refusal(&blocked.reply.unwrap()).unwrap(), "OTHER");
+    assert_eq!(refusal(&blocked.unwrap()).unwrap(), "OTHER");
 }
 
 #[test]
@@ -59,7 +63,7 @@ fn a_stream_with_no_stop_reason_or_a_garbled_frame_is_a_fault() {
     let (some, stop) =
         (json!({ "choices": [{ "delta": { "content": "a" } }] }), json!({ "choices": [{ "finish_reason": "stop" }] }));
     for frames in [[some, json!("[DONE]")], [json!("{\"choi"), stop]] {
-        assert_eq!(decode(Api::OpenAiChat, &frames).reply.unwrap_err().kind, FaultKind::Transient);
+        assert_eq!(decode(Api::OpenAiChat, &frames).unwrap_err().kind, FaultKind::Transient);
     }
 }
 
@@ -70,7 +74,7 @@ fn usage_is_read_wherever_it_comes_and_never_overlaps() {
     let frames =
         [json!({ "choices": [{ "finish_reason": "stop" }] }), json!({ "choices": [{ "delta": {} }], "usage": usage })];
     let expected = Usage { input: 40, output: 30, cache_read: 60, ..Usage::default() };
-    assert_eq!(decode(Api::OpenAiChat, &frames).usage, Some(expected));
+    assert_eq!(read(Api::OpenAiChat, &frames).spent().unwrap().usage, expected);
 }
 
 #[test]
@@ -79,5 +83,5 @@ fn commentary_is_no_part_of_a_final_answer() {
     let output = [message("commentary", "One moment."), message("final_answer", "42")];
     let response =
         decode(Api::OpenAiResponses, &[json!({ "type": "response.completed", "response": { "output": output } })]);
-    assert_eq!(response.reply.unwrap().text, "42");
+    assert_eq!(response.unwrap().text, "42");
 }
