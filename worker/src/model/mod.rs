@@ -140,7 +140,7 @@ impl Client {
         let options = options
             .with_stream_header_timeout(stall)
             .with_stream_read_timeout(stall)
-            .with_raw_frame_fn(move |_, frame| writer.draft().read(frame.data));
+            .with_raw_frame_fn(move |_, frame| writer.draft().read_event(frame.event, frame.data));
         let opened = self.genai.exec_chat_stream(target, chat, Some(&options)).await;
         drop(options);
         let mut response = opened.map_err(|error| Fault::new(FaultKind::Rejected, error.to_string()))?;

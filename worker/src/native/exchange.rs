@@ -175,7 +175,7 @@ impl Session<'_> {
                 intact(ErrorCode::AgentExecutionError, format!("{model} failed {tries} times in a row: {detail}"))
             }
             FaultKind::Overflow | FaultKind::Rejected => {
-                Halt::failed(ErrorCode::AgentExecutionError, format!("{model} refused the request: {detail}"))
+                Halt::failed(ErrorCode::AgentExecutionError, format!("the request to {model} failed: {detail}"))
             }
         }
     }

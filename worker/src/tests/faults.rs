@@ -52,6 +52,26 @@ fn what_a_request_reported_before_its_time_ran_out_is_counted() {
 }
 
 #[test]
+fn a_server_that_does_not_stream_is_asked_only_once() {
+    let whole = json!({ "choices": [{ "message": { "content": "hi" }, "finish_reason": "stop" }] });
+    for api in [Api::OpenAiChat, Api::OpenAiResponses, Api::Anthropic, Api::Gemini] {
+        let (mut rig, body) = (Rig::with(api, ""), format!("{whole:#}\n"));
+        rig.model.script(move |_| Reply::raw(200, &body));
+        rig.ask("p", plain).failure(ErrorCode::AgentExecutionError, "not an event stream");
+        assert_eq!(rig.model.requests().len(), 1, "{api:?}");
+    }
+}
+
+#[test]
+fn a_stream_that_is_cut_before_its_first_event_is_tried_again() {
+    for body in ["", "event: message_st", ": wait\n\n: wait\n\n"] {
+        let mut rig = Rig::new();
+        rig.model.script(move |request| if request.number == 1 { Reply::raw(200, body) } else { Reply::default() });
+        assert_eq!(rig.ask("<<a>>", plain).text(), "re:a");
+    }
+}
+
+#[test]
 fn a_slow_stream_is_not_a_silent_one() {
     let mut rig = Rig::new();
     rig.model.script(|_| Reply::default().reasoning(&"m".repeat(40)).drip(Duration::from_millis(25)));

@@ -45,6 +45,8 @@ pub(super) struct Draft {
     stop: Option<Stop>,
     fault: Option<Fault>,
     bytes: usize,
+    /// The blocks of the body that were no event: comments, or something other than a stream.
+    non_events: usize,
 }
 
 impl Draft {
@@ -60,6 +62,7 @@ impl Draft {
             stop: None,
             fault: None,
             bytes: 0,
+            non_events: 0,
         }
     }
 
@@ -89,6 +92,11 @@ impl Draft {
         }
     }
 
+    pub(super) fn read_event(&mut self, name: Option<&str>, data: &str) {
+        self.non_events += usize::from(name.is_none() && data.is_empty());
+        self.read(data);
+    }
+
     pub(super) fn has_failed(&self) -> bool {
         self.fault.is_some()
     }
@@ -107,8 +115,20 @@ impl Draft {
             // llama.cpp's Responses API calls a reply complete even when it stopped at the limit.
             (Some(Stop::Finished), Api::OpenAiResponses) if at_cap => Ok(self.reply(Stop::Truncated)),
             (Some(stop), _) => Ok(self.reply(stop)),
-            (None, _) => Err(broken
-                .unwrap_or_else(|| Fault::new(FaultKind::Transient, "the stream ended before the reply was complete"))),
+            (None, _) => Err(broken.unwrap_or_else(|| self.unfinished())),
+        }
+    }
+
+    /// Why a body that arrived whole holds no whole reply.
+    fn unfinished(&self) -> Fault {
+        const NO_STREAM: &str = "the answer was not an event stream. Check base_url and api, and that the server and \
+            any proxy before it honour \"stream\": true";
+        match (self.bytes, self.non_events) {
+            // One JSON body, which would be paid for again on each try.
+            (0, 1) => Fault::new(FaultKind::Rejected, NO_STREAM),
+            // A web page, or else comments that kept a stream alive until it was cut.
+            (0, 2..) => Fault::new(FaultKind::Transient, NO_STREAM),
+            _ => Fault::new(FaultKind::Transient, "the stream ended before the reply was complete"),
         }
     }
 
