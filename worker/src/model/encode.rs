@@ -19,19 +19,16 @@ pub(super) fn chat_request(api: Api, request: &Request, options: &mut ChatOption
     }
     chat.system = Some(request.system.to_owned());
     let mut input = Vec::new();
-    // Many chat templates refuse two user messages in a row.
-    for group in request.messages.chunk_by(|a, b| matches!((a, b), (Message::User(_), Message::User(_)))) {
-        let user_text = || {
-            let texts = group.iter().filter_map(|it| if let Message::User(text) = it { Some(*text) } else { None });
-            texts.collect::<Vec<_>>().join("\n\n")
-        };
+    for group in turns(request) {
         match (group[0], api) {
-            (Message::User(_), Api::OpenAiResponses) => input.push(json!({ "role": "user", "content": user_text() })),
+            (Message::User(_), Api::OpenAiResponses) => {
+                input.push(json!({ "role": "user", "content": user_text(group) }))
+            }
             (Message::Reply(reply), Api::OpenAiResponses) => input.extend(response_items(reply)),
             (Message::Result(ToolResult { id, output, .. }), Api::OpenAiResponses) => {
                 input.push(json!({ "type": "function_call_output", "call_id": id, "output": output }));
             }
-            (Message::User(_), _) => chat.messages.push(ChatMessage::user(user_text())),
+            (Message::User(_), _) => chat.messages.push(ChatMessage::user(user_text(group))),
             (Message::Reply(reply), _) => chat.messages.push(ChatMessage::assistant(content(reply))),
             (Message::Result(result), _) => chat.messages.push(ToolResponse::new(&result.id, &result.output).into()),
         }
@@ -40,6 +37,16 @@ pub(super) fn chat_request(api: Api, request: &Request, options: &mut ChatOption
         body["input"] = input.into();
     }
     chat
+}
+
+/// Each message alone, but neighbouring user messages together: many chat templates refuse two in a row.
+pub(super) fn turns<'a>(request: &'a Request) -> impl Iterator<Item = &'a [Message<'a>]> {
+    request.messages.chunk_by(|a, b| matches!((a, b), (Message::User(_), Message::User(_))))
+}
+
+pub(super) fn user_text(turn: &[Message]) -> String {
+    let texts = turn.iter().filter_map(|it| if let Message::User(text) = it { Some(*text) } else { None });
+    texts.collect::<Vec<_>>().join("\n\n")
 }
 
 /// Cache markers go on the system prompt, a shared opening, and the last two user turns: the last is written to the
@@ -127,7 +134,7 @@ fn response_items(reply: &Reply) -> impl Iterator<Item = Value> {
 }
 
 /// Providers refuse a history whose arguments are not an object. The call's result tells the model what it sent.
-fn arguments(call: &ToolCall) -> Value {
+pub(super) fn arguments(call: &ToolCall) -> Value {
     Value::Object(serde_json::from_str(&call.arguments_json).unwrap_or_default())
 }
 

@@ -1,10 +1,11 @@
-//! One streamed request to a model, on genai.
+//! One streamed request to a model: on genai, except to Ollama.
 
 mod decode;
 mod encode;
 mod fault;
 #[cfg(test)]
 mod fault_tests;
+mod ollama;
 mod replay;
 mod settings;
 
@@ -16,7 +17,7 @@ use std::{
 };
 
 use convoke_proto::{Effort, Reply, ToolResult, Usage};
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use genai::{
     Headers, ModelIden, ServiceTarget,
     adapter::AdapterKind,
@@ -83,6 +84,7 @@ impl Reading {
 /// The connections to one provider.
 pub(crate) struct Client {
     genai: genai::Client,
+    http: reqwest::Client,
     provider: Provider,
     base_url: Url,
 }
@@ -102,8 +104,8 @@ impl Client {
             http = http.no_proxy();
         }
         let http = http.build().map_err(|error| causes(&error))?;
-        let genai = genai::Client::builder().with_reqwest(http).build().map_err(|error| error.to_string())?;
-        Ok(Self { genai, provider: provider.clone(), base_url })
+        let genai = genai::Client::builder().with_reqwest(http.clone()).build().map_err(|error| error.to_string())?;
+        Ok(Self { genai, http, provider: provider.clone(), base_url })
     }
 
     /// Encodes `request` now, and sends it when the future is awaited.
@@ -113,9 +115,26 @@ impl Client {
     ) -> (Reading, impl Future<Output = Result<Reply, Fault>> + use<'a>) {
         let (api, stall, cap) = (self.provider.api, request.stall, request.facts.output_cap());
         let reading = Reading(Arc::new(Mutex::new(Draft::new(api))));
-        let mut options = settings::options(&self.provider, is_openai(&self.base_url), request);
-        let chat = encode::chat_request(api, request, &mut options);
-        let streaming = self.stream(self.target(request.model_id), chat, options, reading.clone(), stall);
+        let (url, headers) = (endpoint(api, &self.base_url, request.model_id), self.headers());
+        let streaming = match adapter(api) {
+            Some(adapter) => {
+                let mut options = settings::options(&self.provider, is_openai(&self.base_url), request);
+                let chat = encode::chat_request(api, request, &mut options);
+                // genai reads namespaces, efforts and cache policies out of a model's name. So it is given a neutral
+                // one, and the real id reaches the provider untouched in the body or the address.
+                let target = ServiceTarget {
+                    endpoint: Endpoint::from_owned(self.base_url.as_str()),
+                    auth: AuthData::RequestOverride { url: url.into(), headers: Headers::from(headers) },
+                    model: ModelIden::new(adapter, "model"),
+                };
+                self.stream(target, chat, options, reading.clone(), stall).left_future()
+            }
+            None => {
+                let post = self.http.post(url).json(&ollama::body(request));
+                let post = headers.into_iter().fold(post, |post, (name, value)| post.header(name, value));
+                ollama::stream(post, reading.clone(), stall).right_future()
+            }
+        };
         let read = reading.clone();
         let reply = async move {
             let broken = streaming.await.err();
@@ -155,27 +174,25 @@ impl Client {
         Ok(())
     }
 
-    /// genai reads namespaces, efforts and cache policies out of a model's name. So it is given a neutral one, and the
-    /// real id reaches the provider untouched in the body or the address.
-    fn target(&self, model_id: &str) -> ServiceTarget {
+    fn headers(&self) -> Vec<(&'static str, String)> {
         let api = self.provider.api;
-        let model = match api {
-            Api::OpenAiChat => ModelIden::new(AdapterKind::OpenAI, "model"),
-            Api::OpenAiResponses => ModelIden::new(AdapterKind::OpenAIResp, "model"),
-            Api::Anthropic => ModelIden::new(AdapterKind::Anthropic, "model"),
-            Api::Gemini => ModelIden::new(AdapterKind::Gemini, "model"),
-            // This adapter takes no extra body, but all that it strips is one namespace.
-            Api::Ollama => ModelIden::new(AdapterKind::Ollama, format!("ollama::{model_id}")),
-        };
         let key = self.provider.key.iter().map(|key| match api {
             Api::Anthropic => ("x-api-key", key.clone()),
             Api::Gemini => ("x-goog-api-key", key.clone()),
             _ => ("authorization", format!("Bearer {key}")),
         });
         let version = (api == Api::Anthropic).then(|| ("anthropic-version", "2023-06-01".to_owned()));
-        let headers = Headers::from(key.chain(version).collect::<Vec<_>>());
-        let auth = AuthData::RequestOverride { url: endpoint(api, &self.base_url, model_id).into(), headers };
-        ServiceTarget { endpoint: Endpoint::from_owned(self.base_url.as_str()), auth, model }
+        key.chain(version).collect()
+    }
+}
+
+fn adapter(api: Api) -> Option<AdapterKind> {
+    match api {
+        Api::OpenAiChat => Some(AdapterKind::OpenAI),
+        Api::OpenAiResponses => Some(AdapterKind::OpenAIResp),
+        Api::Anthropic => Some(AdapterKind::Anthropic),
+        Api::Gemini => Some(AdapterKind::Gemini),
+        Api::Ollama => None,
     }
 }
 
@@ -213,7 +230,7 @@ fn transport_fault(error: genai::BoxError, stall: Duration) -> Fault {
         return Fault::of_response(status.as_u16(), headers, body);
     }
     if error.is::<StreamTimeout>() {
-        return Fault::new(FaultKind::Transient, format!("nothing arrived for {}", humantime::format_duration(stall)));
+        return silence(stall);
     }
     match error.downcast::<reqwest::Error>() {
         Ok(error) => {
@@ -224,6 +241,10 @@ fn transport_fault(error: genai::BoxError, stall: Duration) -> Fault {
         }
         Err(error) => Fault::new(FaultKind::Transient, causes(&*error)),
     }
+}
+
+fn silence(stall: Duration) -> Fault {
+    Fault::new(FaultKind::Transient, format!("nothing arrived for {}", humantime::format_duration(stall)))
 }
 
 fn causes(error: &(dyn StdError + 'static)) -> String {

@@ -1,7 +1,7 @@
 //! Effort and output limits, as each API spells them.
 
 use convoke_proto::Effort;
-use genai::chat::{ChatOptions, ReasoningEffort};
+use genai::chat::ChatOptions;
 use serde_json::{Value, json};
 
 use super::Request;
@@ -51,15 +51,8 @@ pub(super) fn options(provider: &Provider, at_openai: bool, request: &Request) -
                 body["generationConfig"]["maxOutputTokens"] = cap.into();
             }
         }
-        Api::Ollama => {
-            options.max_tokens = cap;
-            options.reasoning_effort = effort.map(|effort| match effort {
-                Effort::Off => ReasoningEffort::Zero,
-                Effort::Minimal | Effort::Low => ReasoningEffort::Low,
-                Effort::Medium => ReasoningEffort::Medium,
-                _ => ReasoningEffort::High,
-            });
-        }
+        // Its settings are in the body that `ollama` makes.
+        Api::Ollama => {}
     }
     options.with_extra_body(body)
 }

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     control::Halt,
     model::{self, Message},
+    providers::Api,
     text::clip,
 };
 
@@ -32,7 +33,11 @@ impl Session<'_> {
     /// The provider has said that the last request does not fit.
     pub(super) async fn recover_from_overflow(&mut self, detail: &str) -> Result<(), Halt> {
         if self.record.history.replies().next().is_none() {
-            let message = format!("the prompt does not fit the context window of {}: {detail}", self.model);
+            let model = self.model;
+            let mut message = format!("the prompt does not fit the context window of {model}: {detail}");
+            if self.provider.api == Api::Ollama {
+                message += &format!(". Set a larger context_window in [models.\"{model}\"]");
+            }
             return Err(Halt::failed(ErrorCode::AgentExecutionError, message));
         }
         self.learn_window(Ask::NextTurn);

@@ -41,6 +41,8 @@ pub(crate) struct ModelFacts {
     /// The prices for a prompt of more than this many tokens.
     long_prompt: Option<(u64, Prices)>,
     pub context_window: Option<u64>,
+    /// The `context_window` that the user set, which Ollama is asked to run with.
+    pub chosen_window: Option<u64>,
     pub max_output: Option<u32>,
     output_capped: bool,
     pub reasoning: Reasoning,
@@ -72,6 +74,7 @@ impl ModelFacts {
         Some(Self {
             context_window: Some(columns.next()?.parse().ok()?),
             max_output: Some(columns.next()?.parse().ok()?),
+            chosen_window: None,
             output_capped: false,
             prices: Some(Prices::parse(columns.next()?)?),
             long_prompt: match columns.next()?.split_once(':') {
@@ -105,7 +108,8 @@ impl ModelFacts {
             });
             self.long_prompt = None;
         }
-        self.context_window = context_window.map(u64::from).or(self.context_window);
+        self.chosen_window = context_window.map(u64::from);
+        self.context_window = self.chosen_window.or(self.context_window);
         self.max_output = max_output.map(u32::from).or(self.max_output);
         self.output_capped = max_output.is_some();
         Ok(self)

@@ -85,3 +85,27 @@ fn a_prompt_that_cannot_fit_fails_at_once() {
     rig.ask("p", plain).failure(ErrorCode::AgentExecutionError, "does not fit the context window");
     assert_eq!(rig.model.requests().len(), 1);
 }
+
+#[test]
+fn ollama_is_told_to_drop_nothing_and_to_use_the_window_that_the_user_set() {
+    for (config, window) in [("", json!(null)), ("[models.'local/m1']\ncontext_window = 32768", json!(32768))] {
+        let mut rig = Rig::with(Api::Ollama, config);
+        rig.model.script(|_| Reply::raw(400, r#"{"error":"the input length exceeds the context length"}"#));
+        rig.ask("p", plain).failure(ErrorCode::AgentExecutionError, "Set a larger context_window");
+        let body = &rig.model.wait_for(1).body;
+        assert_eq!(
+            [&body["truncate"], &body["shift"], &body["options"]["num_ctx"]],
+            [&json!(false), &json!(false), &window]
+        );
+    }
+}
+
+#[test]
+fn an_ollama_reply_that_runs_out_of_context_leads_to_a_compaction() {
+    let mut rig = Rig::with(Api::Ollama, "");
+    rig.model.script(|request| match request.turn {
+        1 => Reply::text("The answer is").truncated(),
+        _ => work(request, "Found the needle."),
+    });
+    assert_eq!(rig.ask("<<a>>", plain).text(), "re:a");
+}

@@ -101,6 +101,7 @@ fn reasoning_goes_back_as_each_provider_requires_after_a_restart() {
     for (api, place, expected) in [
         (Api::OpenAiChat, "/messages/2/reasoning_content", json!("hm")),
         (Api::OpenAiResponses, "/input/1", reasoning),
+        (Api::Ollama, "/messages/2/thinking", json!("hm")),
         (
             Api::Anthropic,
             "/messages/1/content/0",
@@ -198,7 +199,8 @@ fn malformed_arguments_go_back_as_an_error() {
 #[test]
 fn an_empty_reply_succeeds_and_a_cut_off_or_filtered_one_does_not() {
     for api in Api::ALL {
-        let mut rig = Rig::with(api, "");
+        let cap = if api == Api::Ollama { "[models.'local/m1']\nmax_output = 10" } else { "" };
+        let mut rig = Rig::with(api, cap);
         rig.model.script(|request| match request.tag.as_str() {
             "empty" => Reply::text("").tokens(None),
             "long" => Reply::default().truncated(),

@@ -23,7 +23,7 @@ use super::{
 use crate::providers::Api;
 
 /// Far above any model's output, so only a stream that never ends meets it.
-const MAX_STREAM_BYTES: usize = 256 << 20;
+pub(super) const MAX_STREAM_BYTES: usize = 256 << 20;
 const MAX_PARTS: usize = 4096;
 
 /// How the provider says that the reply ended.
@@ -114,6 +114,10 @@ impl Draft {
         match (self.stop.take(), self.api) {
             // llama.cpp's Responses API calls a reply complete even when it stopped at the limit.
             (Some(Stop::Finished), Api::OpenAiResponses) if at_cap => Ok(self.reply(Stop::Truncated)),
+            // Ollama has one word for reaching the output limit and for reaching the end of the context.
+            (Some(Stop::Truncated), Api::Ollama) if !at_cap => {
+                Err(Fault::new(FaultKind::Overflow, "the reply filled the context window"))
+            }
             (Some(stop), _) => Ok(self.reply(stop)),
             (None, _) => Err(broken.unwrap_or_else(|| self.unfinished())),
         }
