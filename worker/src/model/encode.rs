@@ -1,7 +1,7 @@
 //! A conversation as genai's messages, arranged so that each adapter sends what its provider requires.
 
 use convoke_proto::{Reply, ToolCall, ToolResult};
-use genai::chat::{self, CacheControl, ChatMessage, ChatOptions, ChatRequest, ContentPart, ToolResponse};
+use genai::chat::{self, CacheControl, ChatMessage, ChatOptions, ChatRequest, ContentPart, Tool, ToolResponse};
 use serde_json::{Value, json};
 
 use super::{
@@ -11,7 +11,10 @@ use super::{
 use crate::providers::Api;
 
 pub(super) fn chat_request(api: Api, request: &Request, options: &mut ChatOptions) -> ChatRequest {
-    let tools = (!request.tools.is_empty()).then(|| request.tools.to_vec());
+    // Unless told otherwise, the Responses API makes every optional parameter required, and the model invents values.
+    let strict = (api == Api::OpenAiResponses).then_some(false);
+    let tools = request.tools.iter().map(|tool| Tool { strict, ..tool.clone() });
+    let tools = (!request.tools.is_empty()).then(|| tools.collect());
     let mut chat = ChatRequest { tools, ..ChatRequest::default() };
     if api == Api::Anthropic {
         chat.messages = anthropic_messages(request);

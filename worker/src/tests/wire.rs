@@ -62,6 +62,16 @@ fn a_completed_response_that_used_all_of_its_output_limit_was_cut_off() {
 }
 
 #[test]
+fn optional_parameters_stay_optional_on_the_responses_api() {
+    let mut rig = Rig::with(Api::OpenAiResponses, "");
+    rig.model.script(|_| Reply::call("structured_output", json!({ "n": 1 })));
+    rig.ask("p", wanting_n).value();
+    let request = rig.model.wait_for(1);
+    let strict: Vec<_> = request.body["tools"].as_array().unwrap().iter().map(|tool| &tool["strict"]).collect();
+    assert_eq!(strict, [&json!(false); 9]);
+}
+
+#[test]
 fn a_redirect_is_not_followed() {
     let (mut rig, other) = (Rig::with(Api::Anthropic, ""), FakeModel::start());
     let target = other.base_url(Api::Anthropic) + "/v1/messages";
