@@ -16,12 +16,18 @@ use tracing::level_filters::LevelFilter;
 
 use crate::exit::{Error, Exit};
 
+type Outcome = Result<Exit, Error>;
+
+// Scripts make many small allocations, and calls are freed on other threads than they were made on.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let cli = args::Cli::parse();
     if let Some(level) = std::env::var("CONVOKE_LOG").ok().and_then(|level| level.parse::<LevelFilter>().ok()) {
         tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();
     }
-    let runtime = tokio::runtime::Runtime::new().map_err(|error| Error::failed(format!("cannot start: {error}")));
+    let runtime = runtime().map_err(|error| Error::failed(format!("cannot start: {error}")));
     let exit = runtime.and_then(|runtime| runtime.block_on(commands::execute(cli))).unwrap_or_else(|error| {
         ui::complain(&error.message);
         error.exit
@@ -29,4 +35,8 @@ fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-type Outcome = Result<Exit, Error>;
+/// Sessions mostly wait, and scripts, tools and SQLite have threads of their own. So one thread serves every session,
+/// and more would only spend their time waking each other.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()
+}

@@ -1,21 +1,25 @@
 export const meta = { name: "bench", description: "Calls with 2 KB prompts, which a dry run echoes" };
 
-// Noise, and different in every call, so that nothing along the way can profit from compressing or sharing it.
+// "template" is one text under many numbers, as in a real fan-out. "noise" defeats the journal's compression: it
+// repeats only at a greater distance than that looks back.
 let seed = 1;
-const noise = Array.from({ length: 4096 }, () => {
+const noise = () => {
   seed = (seed * 48271) % 2147483647;
   return seed.toString(36);
-}).join("");
-const prompt = (i) => {
-  const from = (i * 2039) % (noise.length - 2040);
-  return String(i).padStart(8, "0") + noise.slice(from, from + 2040);
 };
+const source = args.text === "noise" ? Array.from({ length: 16384 }, noise).join("") : "lorem ipsum ".repeat(170);
+const texts = Array.from({ length: Math.floor(source.length / 2040) }, (_, i) =>
+  source.slice(i * 2040, (i + 1) * 2040),
+);
+const prompt = (i) => String(i).padStart(8, "0") + texts[i % texts.length];
 
-const indexes = Array.from({ length: args.calls }, (_, i) => i);
-const replies = [];
-if (args.shape === "chain") {
-  for (const i of indexes) replies.push(await agent(prompt(i)));
-} else {
-  for (const reply of await parallel(indexes.map((i) => () => agent(prompt(i))))) replies.push(reply);
+export default async function () {
+  const indexes = Array.from({ length: args.calls }, (_, i) => i);
+  let replies = [];
+  if (args.shape === "chain") {
+    for (const i of indexes) replies.push(await agent(prompt(i)));
+  } else {
+    replies = await parallel(indexes.map((i) => () => agent(prompt(i))));
+  }
+  return replies.filter((reply, i) => reply === prompt(i)).length;
 }
-return replies.filter((reply, i) => reply === prompt(i)).length;

@@ -33,6 +33,7 @@ class Case:
     name: str
     calls: int
     shape: str = "fan-out"
+    text: str = "template"
     concurrency: int = 8
     resume: bool = False
     wall_target: float | None = None
@@ -47,6 +48,10 @@ CASES = [
     Case("100,000 calls", 100_000),
     Case("a chain of 2,000", 2_000, shape="chain"),
     Case("resume 10,000 reused calls", 10_000, resume=True, wall_target=0.35),
+    Case("10,000 calls of noise", 10_000, text="noise"),
+    Case("resume 10,000 calls of noise", 10_000, text="noise", resume=True),
+    Case("1,000 calls of noise", 1_000, text="noise"),
+    Case("100,000 calls of noise", 100_000, text="noise"),
 ]
 
 
@@ -82,7 +87,7 @@ def measure(binary: Path, home: str, arguments: list[str], case: Case) -> Sample
 def sample(binary: Path, case: Case) -> Sample:
     """Each sample starts from an empty home, so it pays for creating the database too."""
     with tempfile.TemporaryDirectory(prefix="convoke-bench-") as home:
-        args = json.dumps({"calls": case.calls, "shape": case.shape})
+        args = json.dumps({"calls": case.calls, "shape": case.shape, "text": case.text})
         limits = ["--max-agents", str(case.calls), "--concurrency", str(case.concurrency)]
         first = measure(binary, home, ["run", str(HERE / "calls.js"), "--dry-run", "--args", args, *limits], case)
         return measure(binary, home, ["resume", first.run_id], case) if case.resume else first

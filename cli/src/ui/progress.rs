@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use console::{Term, truncate_str};
 use convoke_proto::{Agent, AgentStatus, Run, RunEvent, run_event::Kind};
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::{Palette, report, say, text};
 
@@ -12,8 +11,10 @@ const AGENTS_SHOWN: usize = 8;
 
 pub(crate) struct Progress {
     palette: Palette,
-    /// `None` where the cursor cannot be moved.
-    panel: Option<ProgressBar>,
+    /// Whether the cursor can be moved, so that there is a panel.
+    live: bool,
+    /// How many lines of panel are on the screen.
+    drawn: usize,
     running: BTreeMap<u32, Agent>,
     /// Lines that scroll away above the panel, waiting for the next draw.
     lines: String,
@@ -22,11 +23,11 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub(crate) fn new() -> Self {
-        let style = ProgressStyle::with_template("{msg}").expect("the template is valid");
-        let panel = ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()).with_style(style);
+        let live = Term::stderr().is_term() && !console::is_dumb();
         Self {
             palette: Palette::stderr(),
-            panel: Some(panel).filter(|panel| !panel.is_hidden()),
+            live,
+            drawn: 0,
             running: BTreeMap::new(),
             lines: String::new(),
             hidden: false,
@@ -38,8 +39,8 @@ impl Progress {
             match kind {
                 Kind::Agent(agent) => self.take_agent(agent),
                 Kind::Log(line) => self.lines += &text::indent(&line, &self.palette.dim("│ ")),
-                Kind::Notice(notice) => self.say(&format!("{} {}", self.palette.warn("note:"), text::line(&notice))),
-                Kind::Phase(title) if self.panel.is_none() => self.say(&format!("== {}", text::line(&title))),
+                Kind::Notice(notice) => self.lines += &report::note(&notice, self.palette),
+                Kind::Phase(title) if !self.live => self.say(&format!("== {}", text::line(&title))),
                 // The summary that follows the last news lists these.
                 Kind::Failure(failed) if run.live => self.say(&report::failure(&failed, self.palette)),
                 Kind::Phase(_) | Kind::Failure(_) => {}
@@ -51,11 +52,11 @@ impl Progress {
         let before = self.running.remove(&agent.number);
         let news = match agent.status() {
             AgentStatus::Error => true,
-            AgentStatus::Done => self.panel.is_none() && agent.produced_by.is_none(),
+            AgentStatus::Done => !self.live && agent.produced_by.is_none(),
             AgentStatus::Running => {
                 let waits_anew = agent.waiting_for().is_some()
                     && before.as_ref().and_then(Agent::waiting_for) != agent.waiting_for();
-                self.panel.is_none() && (before.is_none() || waits_anew)
+                !self.live && (before.is_none() || waits_anew)
             }
             _ => false,
         };
@@ -73,28 +74,22 @@ impl Progress {
     }
 
     pub(crate) fn draw(&mut self, run: &Run) {
-        let lines = std::mem::take(&mut self.lines);
-        let Some(panel) = &self.panel else { return say(&lines) };
-        if std::mem::take(&mut self.hidden) {
-            panel.reset();
-        }
-        if !lines.is_empty() {
-            panel.suspend(|| say(&lines));
-        }
-        if run.live {
-            panel.set_message(self.render(run));
-        }
+        self.hidden = false;
+        self.replace_panel(&if self.live && run.live { self.render(run) } else { String::new() });
     }
 
     /// Clears the panel, and holds back further lines, until the next draw.
     pub(crate) fn hide(&mut self) {
-        if std::mem::replace(&mut self.hidden, true) {
-            return;
+        if !std::mem::replace(&mut self.hidden, true) {
+            self.replace_panel("");
         }
-        if let Some(panel) = &self.panel {
-            panel.finish_and_clear();
-        }
-        say(&std::mem::take(&mut self.lines));
+    }
+
+    /// One write, so that nothing flickers. The cursor rests on an empty line, where an echoed ^C does no harm.
+    fn replace_panel(&mut self, panel: &str) {
+        let erase = if self.drawn > 0 { format!("\r\x1b[{}A\x1b[J", self.drawn) } else { String::new() };
+        say(&(erase + &std::mem::take(&mut self.lines) + panel));
+        self.drawn = panel.lines().count();
     }
 
     fn render(&self, run: &Run) -> String {
@@ -112,15 +107,13 @@ impl Progress {
         let hidden = body.lines().count().saturating_sub(usize::from(height).saturating_sub(1));
         body.lines()
             .skip(hidden)
-            .map(|line| truncate_str(line, usize::from(width).saturating_sub(1), "…"))
-            .collect::<Vec<_>>()
-            .join("\n")
+            .map(|line| truncate_str(line, usize::from(width).saturating_sub(1), "…") + "\n")
+            .collect()
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.hide();
-        say(&self.lines);
+        self.replace_panel("");
     }
 }

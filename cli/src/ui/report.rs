@@ -32,6 +32,10 @@ pub(crate) fn launch(run: &Run, palette: Palette) -> String {
     text::dotted(parts.into_iter().flatten()) + "\n"
 }
 
+pub(crate) fn note(note: &str, palette: Palette) -> String {
+    format!("{} {}\n", palette.warn("note:"), text::line(note))
+}
+
 pub(crate) fn status(run: &Run, palette: Palette) -> String {
     let name = run.status().name();
     let status = match run.status() {

@@ -1,6 +1,7 @@
 //! A call's key: a hash of what shapes its answer. Labels, phases, timeouts and retries do not.
 
 use convoke_proto::{AgentSpec, Question, call_issued::Request};
+use sha2::{Digest, Sha256};
 
 pub(super) fn of(request: &Request) -> Vec<u8> {
     let (text, rest) = match request {
@@ -26,5 +27,5 @@ pub(super) fn of(request: &Request) -> Vec<u8> {
     // give the same bytes.
     let mut shape = Vec::new();
     rest.encode(&mut shape);
-    blake3::Hasher::new().update(&shape).update(text.as_bytes()).finalize().as_bytes()[..16].to_vec()
+    Sha256::new().chain_update(&shape).chain_update(text).finalize()[..16].to_vec()
 }

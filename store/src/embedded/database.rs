@@ -59,9 +59,12 @@ impl Database {
 
     /// SQLite does not wait for the lock that this takes, so first runs that start together must try again.
     fn enter_wal_mode(&self) -> Result<()> {
+        // The database is still empty, so there is nothing for the usual syncs to protect.
+        const ENTER: &str =
+            "PRAGMA page_size = 8192; PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL";
         let deadline = Instant::now() + BUSY_LIMIT;
         loop {
-            match locked(&self.writer).execute_batch("PRAGMA page_size = 8192; PRAGMA journal_mode = WAL") {
+            match locked(&self.writer).execute_batch(ENTER) {
                 Err(error)
                     if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && Instant::now() < deadline =>
                 {
@@ -131,8 +134,23 @@ fn flush_in_background(database: &Path) -> Result<mpsc::SyncSender<()>> {
     Ok(flush)
 }
 
-pub(super) fn decode<M: Message + Default>(bytes: &[u8]) -> rusqlite::Result<M> {
-    M::decode(bytes).map_err(damaged)
+/// Adds a checksum, since SQLite does not notice damage inside a value, and a damaged answer must not be reused.
+pub(super) fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
+}
+
+pub(super) fn unseal(sealed: &[u8]) -> rusqlite::Result<&[u8]> {
+    let intact = sealed.split_last_chunk().filter(|(bytes, sum)| crc32fast::hash(bytes).to_le_bytes() == **sum);
+    intact.map(|(bytes, _)| bytes).ok_or_else(|| damaged("a stored value does not match its checksum"))
+}
+
+pub(super) fn encode(message: &impl Message) -> Vec<u8> {
+    seal(message.encode_to_vec())
+}
+
+pub(super) fn decode<M: Message + Default>(sealed: &[u8]) -> rusqlite::Result<M> {
+    M::decode(unseal(sealed)?).map_err(damaged)
 }
 
 /// Marks stored bytes as not what this program wrote.

@@ -1,12 +1,13 @@
 //! Journals as rows of SQLite.
 
-use std::ops::Range;
+use std::{mem::take, ops::Range};
 
 use convoke_proto::Record;
+use lz4_flex::block::{compress_prepend_size, decompress_size_prepended};
 use prost::Message;
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
-use super::database::damaged;
+use super::database::{damaged, seal, unseal};
 use crate::Detail;
 
 /// A large commit is split into rows of about this size, so that it is never all in one buffer.
@@ -35,8 +36,11 @@ pub(super) fn append(db: &Connection, run: i64, mut length: u64, records: Vec<Re
         push(&record, &mut outlines);
         length += 1;
         if length == end || outlines.len() + payloads.len() >= ROW_BYTES {
-            insert.execute(params![row_key(run, length), outlines, payloads])?;
-            outlines.clear();
+            insert.execute(params![
+                row_key(run, length),
+                seal(take(&mut outlines)),
+                seal(compress_prepend_size(&payloads))
+            ])?;
             payloads.clear();
         }
     }
@@ -58,8 +62,10 @@ pub(super) fn read(db: &Connection, run: i64, range: Range<u64>, detail: Detail)
     while records.len() < count
         && let Some(row) = rows.next()?
     {
-        let mut outlines = row.get_ref(1)?.as_blob()?;
-        let mut payloads = if detail == Detail::Full { Some(row.get_ref(2)?.as_blob()?) } else { None };
+        let mut outlines = unseal(row.get_ref(1)?.as_blob()?)?;
+        let packed = if detail == Detail::Full { Some(unseal(row.get_ref(2)?.as_blob()?)?) } else { None };
+        let unpacked = packed.map(decompress_size_prepended).transpose().map_err(damaged)?;
+        let mut payloads = unpacked.as_deref();
         let first_row = records.is_empty();
         while !outlines.is_empty() {
             let mut record = Record::decode_length_delimited(&mut outlines).map_err(damaged)?;

@@ -7,11 +7,10 @@ use std::sync::{
 
 use async_trait::async_trait;
 use convoke_proto::{CallRef, JobEnd, JobReport, JobSignal, Progress, SharedWrite, TranscriptEntry};
-use prost::Message;
 use rusqlite::{Connection, OptionalExtension, params};
 use tokio::sync::mpsc::WeakUnboundedSender;
 
-use super::EmbeddedStore;
+use super::{EmbeddedStore, database::encode};
 use crate::{Inbound, LeaseHandle, Result, Runs, StoreError};
 
 pub(super) struct EmbeddedLease {
@@ -68,7 +67,7 @@ impl LeaseHandle for EmbeddedLease {
 
     async fn save(&self, entries: &[TranscriptEntry]) -> Result<()> {
         let (run, call) = (self.run, self.call);
-        let entries: Vec<_> = entries.iter().map(Message::encode_to_vec).collect();
+        let entries: Vec<_> = entries.iter().map(encode).collect();
         self.write(move |db| {
             let mut insert = db.prepare_cached("INSERT INTO transcripts (run, call, entry) VALUES (?, ?, ?)")?;
             entries.iter().try_for_each(|entry| insert.execute(params![run, call, entry]).map(drop))

@@ -24,12 +24,11 @@ use std::{
 use async_trait::async_trait;
 use convoke_proto::{CallRef, Command, Record, TranscriptEntry};
 use futures::{StreamExt, stream};
-use prost::Message;
 use rusqlite::{OptionalExtension, named_params, params};
 use tokio::sync::{mpsc, watch};
 
 use self::{
-    database::{Database, decode, locked},
+    database::{Database, decode, encode, locked},
     lock::RunLock,
     owned_run::EmbeddedRun,
 };
@@ -191,7 +190,7 @@ impl Runs for EmbeddedStore {
         self.blocking(move |store| {
             store.0.database.write(|db| {
                 let insert = "INSERT INTO commands (run, command) SELECT key, ? FROM runs WHERE id = ?";
-                db.execute(insert, params![command.encode_to_vec(), run_id]).map(drop)
+                db.execute(insert, params![encode(&command), run_id]).map(drop)
             })
         })
         .await

@@ -10,13 +10,12 @@ use std::{
 };
 
 use convoke_proto::{Command, Job, JobReport, JobSignal};
-use prost::Message;
 use rusqlite::params;
 use tokio::sync::{mpsc, watch};
 
 use super::{
     EmbeddedStore, POLL, Presence,
-    database::{decode, locked},
+    database::{decode, encode, locked},
     journal,
     lease::{self, EmbeddedLease},
     lock::RunLock,
@@ -84,7 +83,7 @@ impl OwnedRun for EmbeddedRun {
                 writes.iter().try_for_each(|write| lease::write_shared(db, self.key, *call, write))?;
             }
             if self.may_have_summary || summary.is_some() {
-                let summary = summary.as_ref().map(Message::encode_to_vec);
+                let summary = summary.as_ref().map(encode);
                 db.execute("UPDATE runs SET summary = ? WHERE key = ?", params![summary, self.key])?;
             }
             journal::append(db, self.key, self.length, records)

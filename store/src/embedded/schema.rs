@@ -1,4 +1,4 @@
-//! The tables, and the steps from each format version to the next.
+//! The tables, and the steps from each format version to the next. Each blob of messages ends in its CRC-32.
 
 /// The format version is the number of steps applied, kept in `PRAGMA user_version`. Never edit a released step.
 pub(super) const MIGRATIONS: &[&str] = &["
@@ -11,7 +11,8 @@ pub(super) const MIGRATIONS: &[&str] = &["
     CREATE INDEX runs_by_cwd ON runs (cwd);
 
     -- A row holds consecutive records. Its key is (run << 32) + the journal's length after them, so an append
-    -- touches one b-tree. The payloads come last, where SQLite does not read them unless asked.
+    -- touches one b-tree. The payloads come last, where SQLite does not read them unless asked. They are
+    -- one LZ4 block, since the prompts of a fan-out mostly repeat each other.
     CREATE TABLE journal (key INTEGER PRIMARY KEY, outlines BLOB NOT NULL, payloads BLOB NOT NULL) STRICT;
 
     CREATE TABLE transcripts (run INTEGER NOT NULL, call INTEGER NOT NULL, entry BLOB NOT NULL) STRICT;

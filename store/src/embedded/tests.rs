@@ -44,9 +44,11 @@ fn a_newer_or_damaged_database_is_refused_untouched() {
 
 #[tokio::test]
 async fn a_missing_or_garbled_journal_row_is_damage() {
-    for damage in
-        ["DELETE FROM journal WHERE key & 255 = 2", "UPDATE journal SET outlines = x'05ff' WHERE key & 255 = 2"]
-    {
+    for damage in [
+        "DELETE FROM journal WHERE key & 255 = 2",
+        "UPDATE journal SET outlines = CAST(replace(outlines, 'second', 'secund') AS BLOB)",
+        "UPDATE journal SET payloads = x'ffffffff00'",
+    ] {
         let (_folder, store, _) = open_twice();
         let mut run = create(&store, "a").await;
         for text in ["second", "third"] {

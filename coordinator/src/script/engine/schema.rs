@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use convoke_proto::{ErrorCode, Failure};
 use rquickjs::Value;
+use sha2::{Digest, Sha256, digest::Output};
 
 use super::errors::Fault;
 use super::host::Host;
@@ -16,12 +17,12 @@ const WRAPPED: &str = r#"{ type: "object", properties: { items: { type: "array" 
 const OLDER_DRAFTS: [&str; 2] = ["http://json-schema.org/draft-07/schema#", "http://json-schema.org/draft-04/schema#"];
 
 /// The hashes of the schemas that have passed, each with its new text if a draft had to be named.
-pub(super) type Schemas = HashMap<blake3::Hash, Option<String>>;
+pub(super) type Schemas = HashMap<Output<Sha256>, Option<String>>;
 
 pub(super) fn read(host: &Host, schema: Value) -> Result<String, Fault> {
     let code = ErrorCode::ScriptValidationError;
     let text = json::write(&host.meter, schema, "schema", MAX_SCHEMA_BYTES, code)?.unwrap_or_default();
-    let hash = blake3::hash(text.as_bytes());
+    let hash = Sha256::digest(&text);
     if !host.schemas.borrow().contains_key(&hash) {
         let with_draft = check(&text).map_err(|problem| Fault::Refused(Failure::new(code, problem)))?;
         host.schemas.borrow_mut().insert(hash, with_draft);
