@@ -3,8 +3,14 @@ use std::{env, error::Error, fs, path::PathBuf};
 use prost::Message;
 
 /// Large or rare fields, boxed to keep small the messages that a run holds by the hundred thousand.
-const BOXED: &[&str] =
-    &["Failure.location", "Progress.worktree", "Record.kind.started", "Record.kind.issued", "Record.kind.settled"];
+const BOXED: &[&str] = &[
+    "CallIssued.inheritance",
+    "Failure.location",
+    "Progress.worktree",
+    "Record.kind.started",
+    "Record.kind.issued",
+    "Record.kind.settled",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=convoke");

@@ -2,7 +2,7 @@
 
 use std::{fs::File, io};
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::harness::*;
 
@@ -169,4 +169,27 @@ fn a_detached_run_goes_on_when_it_is_answered_or_times_out() {
     project.await_event(|event| event["pauseReason"] == "checkpoint");
     project.convoke(&["answer", "case", "no"], 0);
     assert_eq!(project.await_rest()["result"], json!([false, 7]));
+}
+
+#[test]
+fn a_budget_raised_after_an_answer_is_the_one_that_the_script_sees() {
+    let project = Project::new();
+    project.run("await checkpoint('Go?'); return budget.total", &["--token-budget", "200"], 4);
+    project.convoke(&["answer", "case", "yes"], 0);
+    assert_eq!(project.json(&["resume", "case", "--token-budget", "1k"], 0)["result"], 1000);
+}
+
+#[test]
+fn sigterm_pauses_a_detached_run() {
+    let project = Project::new();
+    let gate = Gate::new();
+    let held = gate.clone();
+    project.model.script(move |request| request.steps(&[bash("echo $PPID"), Reply::default().after(&held)]));
+    project.run("await agent('<<a>>'); await agent('<<b>>')", &["--detach"], 0);
+    let host = project.model.wait_for(2).results[0].trim().parse().unwrap();
+    kill_process(Pid::from_raw(host).unwrap(), Signal::TERM).unwrap();
+    project.await_event(|event| event["pausing"] == true);
+    gate.open();
+    let run = project.await_rest();
+    assert_eq!(json!([run["status"], run["counts"]["done"]]), json!(["paused", 1]));
 }

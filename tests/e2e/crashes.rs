@@ -43,7 +43,7 @@ fn a_tool_cut_off_by_a_kill_is_reported_and_not_repeated() {
     assert_eq!((project.read("count").as_str(), &run["usage"]["total"]), ("x\nx\n", &json!(330)));
 }
 
-/// Kills the process 100 times, over as many runs as that takes, at moments from start-up to the last commit.
+/// Interrupts a run 100 times, over as many runs as that takes, at moments from start-up to the last commit.
 #[test]
 fn no_kill_repeats_a_committed_call_or_leaves_a_run_stuck() {
     const BODY: &str = "return pipeline([...'abcdefgh'], x => agent(`<<${x}1>>`, { label: x + 1 }),
@@ -57,9 +57,9 @@ fn no_kill_repeats_a_committed_call_or_leaves_a_run_stuck() {
     });
 
     let mut rng = fastrand::Rng::with_seed(1);
-    let (mut kills, mut interruptions, mut runs) = (0, 0, 0);
+    let (mut interruptions, mut runs) = (0, 0);
     let mut unfinished: Option<String> = None;
-    while kills < 100 || unfinished.is_some() {
+    while interruptions < 100 || unfinished.is_some() {
         // What the store held before this process started must not be asked for again.
         let shown = unfinished.as_ref().map(|run| project.json(&["show", run], 0));
         let agents = shown.iter().flat_map(|run| run["agents"].as_array().unwrap());
@@ -73,7 +73,7 @@ fn no_kill_repeats_a_committed_call_or_leaves_a_run_stuck() {
             Some(run) => project.start(&["resume", run]),
             None => project.start(&["run", &script, "--concurrency", "3"]),
         };
-        if kills < 100 {
+        if interruptions < 100 {
             // Timed from a request when there must be one, so that a slow machine gets as far as a fast one.
             let requests = rng.usize(..8).min(32 - committed.len().min(32)).saturating_sub(3);
             if requests > 0 {
@@ -81,7 +81,6 @@ fn no_kill_repeats_a_committed_call_or_leaves_a_run_stuck() {
             }
             std::thread::sleep(Duration::from_micros(rng.u64(..if requests > 0 { 8_000 } else { 60_000 })));
             process.kill();
-            kills += 1;
         } else {
             process.finish(0);
         }
@@ -112,5 +111,5 @@ fn no_kill_repeats_a_committed_call_or_leaves_a_run_stuck() {
             (runs, unfinished) = (runs + 1, None);
         }
     }
-    assert!(runs > 1 && interruptions > 50, "too few kills met a live run: {interruptions}, over {runs} runs");
+    assert!(runs > 1, "the kills never let a run finish");
 }

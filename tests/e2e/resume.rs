@@ -197,3 +197,74 @@ fn a_paused_run_that_is_resumed_with_an_edit_cannot_be_continued_as_well() {
     assert!(project.resume(&paused, &["--script", &project.script("return agent('<<a>>')")]).1.is_empty());
     assert_eq!(project.json(&["show", id(&paused)], 0)["status"], "aborted");
 }
+
+#[test]
+fn the_same_resume_made_twice_goes_on_from_the_first() {
+    let project = Project::new();
+    project.model.script(failing(&["a"]));
+    let first = project.run("if (await agent('<<a>>')) await checkpoint('Go?'); return agent('<<b>>')", &[], 3);
+    project.model.script(|_| Reply::default());
+    let paused = project.json(&["resume", id(&first)], 4);
+    assert_has(&project.convoke(&["resume", id(&first), "--rerun", "1"], 2).err, id(&paused));
+
+    project.convoke(&["answer", id(&paused), "yes"], 0);
+    let (continued, live) = project.resume(&first, &[]);
+    assert_eq!((id(&continued), live), (id(&paused), vec!["b".to_owned()]));
+    assert!(project.resume(&first, &[]).1.is_empty());
+}
+
+#[test]
+fn a_resume_that_spent_nothing_costs_nothing_however_it_went_wrong() {
+    let project = Project::new();
+    project.write(
+        project.state.join("config.toml"),
+        format!("keep_runs = 1\n{}", project.read(project.state.join("config.toml"))),
+    );
+    let first = project.run("return agent('<<a>>')", &[], 0);
+    project.model.script(|_| Reply::refuse(404, "model_not_found"));
+    let typo = project.json(&["resume", id(&first), "--model", "local/mm1"], 1);
+    let (second, live) = project.resume(&typo, &["--model", "local/m1"]);
+    assert!(live.is_empty());
+
+    project.configure("");
+    let rehearsal = project.json(&["resume", id(&second), "--dry-run"], 0);
+    assert!(project.resume(&rehearsal, &["--no-dry-run"]).1.is_empty());
+}
+
+#[test]
+fn a_stopped_resume_keeps_its_turns_and_its_edits_are_not_forgotten() {
+    let project = Project::new();
+    let body = |how: &str| format!("await agent('<<{how}>>'); return [await agent('<<test>>'), budget.spent()]");
+    project.model.script(|request| match request.tag.as_str() {
+        "test" => Reply::default(),
+        "gently" => request.steps(&[bash("echo gently > a.txt")]),
+        _ => request.steps(&[bash("echo firmly >> a.txt"), Reply::silent()]),
+    });
+    let first = project.run(&body("gently"), &[], 0);
+    let process = project.start(&["resume", id(&first), "--script", &project.script(&body("firmly")), "--json"]);
+    project.model.wait_for(5);
+    project.convoke(&["stop", id(&project.latest())], 0);
+    let stopped = process.finish(130).json();
+
+    let back = project.json(&["resume", id(&stopped), "--script", &project.script(&body("gently")), "--plan"], 0);
+    assert_eq!(back["hits"], json!([]));
+    let (run, _) = project.resume(&stopped, &[]);
+    assert_eq!((project.model.wait_for(1).turn, project.read("a.txt").as_str()), (1, "gently\nfirmly\n"));
+    assert_eq!((&run["result"][1], &run["usage"]["total"]), (&json!(330), &json!(220)));
+}
+
+#[test]
+fn an_interrupted_run_is_not_blamed_for_its_own_edits() {
+    let project = Project::new();
+    project.model.script(|request| match request.tag.as_str() {
+        "last" => Reply::silent(),
+        tag => request.steps(&[bash(&format!("touch {tag}"))]),
+    });
+    let start = "await agent('<<one>>'); await checkpoint('Go?'); await agent('<<two>>');";
+    let run = project.run(&format!("{start} await agent('<<last>>')"), &[], 4);
+    project.convoke(&["answer", id(&run), "yes"], 0);
+    let process = project.start(&["resume", id(&run)]);
+    project.model.wait_for(5);
+    process.kill();
+    assert!(project.resume(&run, &["--script", &project.script(start)]).1.is_empty());
+}

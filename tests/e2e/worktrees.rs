@@ -11,8 +11,9 @@ fn isolated(count: usize) -> String {
 }
 
 fn only_kept(run: &Value) -> (&Path, &str) {
-    let [kept] = &run["worktrees"].as_array().unwrap()[..] else { panic!("not one worktree in {run}") };
-    (Path::new(kept["path"].as_str().unwrap()), kept["branch"].as_str().unwrap())
+    let [kept] = &run["worktrees"].as_array().expect("it is a list")[..] else { panic!("not one worktree in {run}") };
+    let text = |field| kept[field].as_str().expect("kept work has a path and a branch");
+    (Path::new(text("path")), text("branch"))
 }
 
 #[test]
@@ -134,4 +135,40 @@ fn with_no_repository_the_agent_does_not_run() {
     let run = project.run(&isolated(1), &[], 3);
     assert_eq!((&run["result"], project.model.requests().len()), (&json!([null]), 0));
     assert_has(run["failures"][0]["message"].as_str().unwrap(), "git");
+}
+
+#[test]
+fn a_commit_is_a_change_for_an_agent_that_sees_only_commits() {
+    let project = Project::new();
+    project.write("a.txt", "not committed yet\n");
+    project.model.script(|request| request.steps(&[bash("cat a.txt")]));
+    let run = project.run(&isolated(1), &[], 0);
+    project.commit();
+    assert_has(&project.convoke(&["resume", id(&run)], 2).err, "\n  a.txt\n");
+}
+
+#[test]
+fn work_that_two_runs_share_outlives_either() {
+    let project = Project::new();
+    project.model.script(|request| request.steps(&[bash("touch made")]));
+    let first = project.run(&isolated(1), &[], 0);
+    let (second, _) = project.resume(&first, &[]);
+    project.convoke(&["rm", id(&first), "--discard-work"], 0);
+    assert!(only_kept(&project.latest()).0.exists());
+    assert_has(&project.convoke(&["rm", id(&second)], 2).err, "kept work");
+}
+
+#[test]
+fn a_stopped_agent_is_resumed_in_the_worktree_that_holds_its_edits() {
+    let project = Project::new();
+    project.model.script(|request| request.steps(&[bash("echo one >> notes"), Reply::silent()]));
+    let process = project.start_run(&isolated(1), &[]);
+    project.model.wait_for(2);
+    project.convoke(&["stop", "case"], 0);
+    let stopped = process.finish(130).json();
+    project.model.script(|request| request.steps(&[Reply::refuse(400, "paid twice"), bash("echo two >> notes")]));
+    let resumed = project.json(&["resume", id(&stopped)], 0);
+    assert_eq!(only_kept(&resumed).0, only_kept(&stopped).0);
+    project.convoke(&["apply", id(&resumed)], 0);
+    assert_eq!(project.read("notes"), "one\ntwo\n");
 }

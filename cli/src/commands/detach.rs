@@ -5,12 +5,12 @@ use std::{
     process::{Command, Stdio},
 };
 
-use convoke_proto::{
-    ResumeRunResponse, WatchRunRequest, control_service_server::ControlService, resume_run_response::Outcome as Resumed,
-};
-use futures::TryStreamExt;
+use convoke_proto::{ResumeRunResponse, resume_run_response::Outcome as Resumed};
 
-use super::{call, run::Launch};
+use super::{
+    follow::{Interrupts, follow},
+    run::Launch,
+};
 use crate::{
     Outcome,
     exit::{Error, Exit},
@@ -45,6 +45,7 @@ pub(super) async fn host() -> Outcome {
     // A session of its own, so that neither Ctrl-C nor the closing of the terminal reaches it.
     rustix::process::setsid().map_err(Error::failed)?;
     let launch: Launch = serde_json::from_reader(io::stdin().lock()).map_err(Error::refused)?;
+    let interrupts = Interrupts::listen()?;
     let launched = async {
         let control = local::control_with_worker()?;
         Ok::<_, Error>((launch.send(&control).await?, control))
@@ -54,9 +55,7 @@ pub(super) async fn host() -> Outcome {
 
     let (response, control) = launched?;
     if let Some(Resumed::Run(run)) = response.outcome {
-        let mut news =
-            call(WatchRunRequest { run_id: run.run_id, cursor: u64::MAX }, |it| control.watch_run(it)).await?;
-        while news.try_next().await?.is_some() {}
+        follow(&control, &run.run_id, u64::MAX, Some(interrupts)).await?;
     }
     Ok(Exit::Done)
 }

@@ -135,10 +135,8 @@ async fn launch(launch: Launch, flags: &RunFlags, json: bool) -> Outcome {
 
 /// Says what has been set going, and gives it with the place to watch it from. A plan is printed, and gives nothing.
 fn announce(response: ResumeRunResponse, json: bool) -> Result<Option<(Run, u64)>, Error> {
-    if response.script_file_edited {
-        ui::say(
-            "note: the script's file has been edited, but the run keeps the script it had. Pass --script to use the edits.\n",
-        );
+    for note in &response.notes {
+        ui::say(&report::note(note, Palette::stderr()));
     }
     match response.outcome {
         Some(Resumed::Run(run)) => {

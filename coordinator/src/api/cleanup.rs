@@ -1,25 +1,36 @@
 //! Deleting runs and kept work. Nothing here removes an agent's work unless it was asked to.
 
-use convoke_proto::{DeleteRunRequest, DiscardWorkRequest, KeptWork, Run};
+use std::collections::HashSet;
+
+use convoke_proto::{DeleteRunRequest, DiscardWorkRequest, KeptWork, ListRunsRequest, Run, RunStatus};
 use convoke_store::{OwnedRun, RunFilter};
 
 use super::{
     Control,
     error::{Error, Result},
+    lineage::is_idle,
 };
 
 impl Control {
     pub(super) async fn delete(&self, request: DeleteRunRequest) -> Result<String> {
         let (owned, run) = self.take(&request.run_id).await?;
-        let run_id = run.run_id;
-        if !run.worktrees.is_empty() && !request.discard_work {
+        let Run { run_id, cwd, mut worktrees, .. } = run;
+        // Work that a resume has reused belongs to both runs, and stays for as long as either does.
+        if !worktrees.is_empty() {
+            let others =
+                self.list(ListRunsRequest { cwd, limit: 0 }).await?.into_iter().filter(|it| it.run_id != run_id);
+            let shared: HashSet<_> =
+                others.flat_map(|it| it.worktrees).filter_map(|kept| Some(kept.worktree?.path)).collect();
+            worktrees.retain(|kept| kept.worktree.as_ref().is_none_or(|worktree| !shared.contains(&worktree.path)));
+        }
+        if !worktrees.is_empty() && !request.discard_work {
             return Err(Error::refused(format!(
                 "{run_id} has kept work, which `convoke kept {run_id}` lists. Take it with `convoke apply {run_id}` if you \
                  want it, then pass --discard-work"
             )));
         }
         self.blocking(move |control| {
-            control.discard_all(&run.worktrees)?;
+            control.discard_all(&worktrees)?;
             owned.delete()?;
             control.workspaces.release(&run_id);
             Ok(run_id)
@@ -50,10 +61,14 @@ impl Control {
         if self.runs.list(RunFilter { skip: keep, limit: Some(1), ..project() }).await?.is_empty() {
             return Ok(());
         }
-        let finished = self.runs.list(project()).await?.into_iter().filter_map(|stored| stored.summary);
-        for run in finished.filter(|run| run.status().is_finished()).skip(keep as usize) {
-            let run = self.present(run, false);
-            if run.worktrees.is_empty()
+        let (mut finished, mut needed) = (0, HashSet::new());
+        for run in self.runs.list(project()).await?.into_iter().filter_map(|stored| stored.summary) {
+            finished += u32::from(run.status().is_finished());
+            if finished <= keep || !run.status().is_finished() || needed.contains(&run.run_id) {
+                // A resume that got nothing done would be resumed from its ancestor's journal.
+                needed.extend((run.status() != RunStatus::Completed && is_idle(&run)).then_some(run.resumed_from));
+            } else if let run = self.present(run, false)
+                && run.worktrees.is_empty()
                 && let Some(owned) = self.runs.own(&run.run_id).await?
             {
                 self.blocking(move |_| Ok(owned.delete()?)).await?;

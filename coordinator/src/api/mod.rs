@@ -4,6 +4,7 @@ mod cleanup;
 mod error;
 pub mod json;
 mod launch;
+mod lineage;
 mod read;
 mod resume;
 mod service;

@@ -3,97 +3,119 @@
 use std::path::Path;
 
 use convoke_proto::{
-    Agent, AgentStatus, CallRef, ErrorCode, Origin, Outcome, Record, ResumePlan, ResumeRunRequest, ResumeRunResponse,
-    Reuse, ReuseRule, RunContinued, RunFinished, RunStarted, Script, TreeState, now_ms, record::Kind,
-    resume_run_response::Outcome as Resumed, run_finished::Ending,
+    Agent, AgentStatus, DRY_RUNNER, Record, ResumePlan, ResumeRunRequest, ResumeRunResponse, Reuse, ReuseRule,
+    RunContinued, RunFinished, RunStarted, Script, now_ms, record::Kind, resume_run_response::Outcome as Resumed,
+    run_finished::Ending,
 };
-use convoke_store::{Commit, Detail, OwnedRun, RunFilter};
+use convoke_store::{Commit, OwnedRun};
 use tokio::sync::oneshot;
 
 use super::{
     Control,
     error::{Error, Result},
     launch::{first_record, settings_with},
-    read::producer,
+    lineage::Earlier,
+    read::present_agent,
 };
 use crate::{
-    catalog::{self, read_script},
-    run::{Precedent, PrecedentRules, RunState, close, on_script_thread},
+    catalog::read_script,
+    run::{Precedent, RunState, close, on_script_thread},
 };
 
-/// An earlier run's whole journal.
-struct Earlier {
-    started: RunStarted,
-    state: RunState,
-    journal: Vec<Record>,
-}
-
 impl Control {
-    pub(super) async fn resume(&self, mut request: ResumeRunRequest) -> Result<ResumeRunResponse> {
-        let run_id = self.find(&request.run_id).await?.run_id;
-        let live =
-            || Error::refused(format!("{run_id} is live in another process. Watch it, or pause or stop it first"));
-        let mut owned = self.runs.own(&run_id).await?.ok_or_else(live)?;
-        let earlier =
-            self.earlier(&run_id).await?.ok_or_else(|| Error::not_found(format!("{run_id} has been deleted")))?;
-        self.check_not_being_resumed(&earlier.started).await?;
-
-        let options = request.options.clone().unwrap_or_default();
-        let base = &earlier.started;
-        let edited = |old: &Script| {
-            Path::new(&old.path).is_file() && read_script(old.path.as_ref()).is_ok_and(|now| now.source != old.source)
-        };
-        let script_file_edited = request.script.is_none() && base.script.as_ref().is_some_and(edited);
-        let script = request.script.take().or_else(|| base.script.clone()).unwrap_or_default();
-        let unchanged =
-            base.script.as_ref().is_some_and(|old| old.source == script.source && old.meta_json == script.meta_json)
-                && (options.args_json.is_none() || options.args_json == base.args_json)
-                && self.runner_for(base, &options)? == base.runner
-                && (options.model.is_none() || self.models_for(base, &options)?.1 == base.default_model);
-        let reuse_as_is =
-            request.rerun.is_empty() && matches!(request.rule(), ReuseRule::Unspecified | ReuseRule::Anyway);
-        let finished = earlier.state.header().status().is_finished();
-        if !finished && unchanged && reuse_as_is {
-            let cursor = earlier.state.length();
-            let outcome = Some(self.continue_run(owned, earlier, &request).await?);
-            return Ok(ResumeRunResponse { outcome, cursor, script_file_edited });
+    pub(super) async fn resume(&self, request: ResumeRunRequest) -> Result<ResumeRunResponse> {
+        let mut notes = Vec::new();
+        let (owned, earlier) = self.take_to_resume(&request, &mut notes).await?;
+        if request.script.is_none() && earlier.started.script.as_ref().is_some_and(file_was_edited) {
+            notes.push("the script's file has been edited, but the run keeps the script it had. Pass --script to use the edits".into());
         }
-
-        let base = RunStarted { settings: earlier.state.header().settings.clone(), script: None, ..base.clone() };
-        let mut started = self.describe(base, script, options)?;
-        let reuse = Reuse {
-            resumed_from: run_id,
-            rule: request.rule,
-            rerun: request.rerun,
-            keep_failures: request.keep_failures,
+        let unfinished = !earlier.state.header().status().is_finished();
+        let (cursor, outcome) = if unfinished && self.asks_for(&request, &earlier.started, &earlier.started)? {
+            (earlier.state.length(), self.continue_run(owned, earlier, &request).await?)
+        } else {
+            (0, self.run_again(owned, earlier, request).await?)
         };
-        started.reuse = Some(reuse.clone());
-        let superseded = (!finished).then(|| RunState::fold(&earlier.journal));
+        Ok(ResumeRunResponse { outcome: Some(outcome), cursor, notes })
+    }
+
+    /// Takes the run that is named or, if the same resume has been made before, the run that came of it.
+    async fn take_to_resume(
+        &self,
+        request: &ResumeRunRequest,
+        notes: &mut Vec<String>,
+    ) -> Result<(Box<dyn OwnedRun>, Earlier)> {
+        let (owned, named) = self.take_whole(&self.find(&request.run_id).await?.run_id).await?;
+        let Some(successor) = self.successor(named.state.header()).await? else { return Ok((owned, named)) };
+        let (named_id, id) = (&named.started.run_id, &successor.run_id);
+        if !successor.live {
+            let (owned, later) = self.take_whole(id).await?;
+            if !request.keep_failures && self.asks_for(request, &named.started, &later.started)? {
+                notes.push(format!("{named_id} has been resumed before, so this goes on from {id}"));
+                return Ok((owned, later));
+            }
+        }
+        if !successor.status().is_finished() && !request.plan {
+            return Err(Error::refused(format!(
+                "{named_id} is already being resumed, as {id}. Use that run, or stop it first"
+            )));
+        }
+        notes.push(format!("{id} did more work after {named_id}, which is not reused. Resume {id} to keep it"));
+        Ok((owned, named))
+    }
+
+    /// Whether this request, made of `base`, asks for the very work that `run` was started to do.
+    fn asks_for(&self, request: &ResumeRunRequest, base: &RunStarted, run: &RunStarted) -> Result<bool> {
+        let options = request.options.clone().unwrap_or_default();
+        let text = |script: Option<&Script>| script.map(|script| (script.source.clone(), script.meta_json.clone()));
+        let same_model = match options.model {
+            Some(_) => self.models_for(base, &options)?.1 == run.default_model,
+            None => base.default_model == run.default_model,
+        };
+        Ok(request.rerun.is_empty()
+            && matches!(request.rule(), ReuseRule::Unspecified | ReuseRule::Anyway)
+            && text(request.script.as_ref().or(base.script.as_ref())) == text(run.script.as_ref())
+            && options.args_json.as_ref().or(base.args_json.as_ref()) == run.args_json.as_ref()
+            && self.runner_for(base, &options)? == run.runner
+            && same_model)
+    }
+
+    async fn run_again(
+        &self,
+        mut owned: Box<dyn OwnedRun>,
+        earlier: Earlier,
+        request: ResumeRunRequest,
+    ) -> Result<Resumed> {
+        let ResumeRunRequest { script, options, rule, rerun, keep_failures, plan, .. } = request;
+        let mut base = RunStarted { settings: earlier.state.header().settings.clone(), ..earlier.started.clone() };
+        let script = script.or(base.script.take()).unwrap_or_default();
+        let reuse = Reuse { resumed_from: base.run_id.clone(), rule, rerun, keep_failures };
+        let started =
+            RunStarted { reuse: Some(reuse.clone()), ..self.describe(base, script, options.unwrap_or_default())? };
+
+        let takes_over = !earlier.state.header().status().is_finished() && started.runner != DRY_RUNNER;
+        let unfinished = takes_over.then(|| RunState::fold(&earlier.journal));
         let (precedent, changed_paths) = self.precedent(earlier, &started).await?;
-        if request.plan {
-            let cwd = started.cwd.clone();
-            let plan = ResumePlan { changed_paths, ..ResumePlan::default() };
-            let outcome = Some(self.plan(&cwd, vec![first_record(started)], precedent, plan).await?);
-            return Ok(ResumeRunResponse { outcome, cursor: 0, script_file_edited });
+        if plan {
+            let (cwd, plan) = (started.cwd.clone(), ResumePlan { changed_paths, ..ResumePlan::default() });
+            return self.plan(&cwd, vec![first_record(started)], precedent, plan).await;
         }
         if !changed_paths.is_empty() && reuse.rule() != ReuseRule::Anyway {
             return Err(changed_tree(&reuse.resumed_from, &changed_paths));
         }
 
         // Left open, the earlier run could be continued as well, and the rest of its work paid for twice.
-        if let Some(mut state) = superseded {
-            let last =
-                Kind::Finished(RunFinished { ending: Some(Ending::Stopped(format!("resumed as {}", started.run_id))) });
-            owned = self
-                .blocking(move |control| {
-                    Ok(close(&mut *owned, &mut state, None, last, &*control.workspaces).map(|()| owned)?)
-                })
-                .await?;
+        if let Some(mut state) = unfinished {
+            let ending = Some(Ending::Stopped(format!("resumed as {}", started.run_id)));
+            let stop = move |control: &Self| {
+                close(&mut *owned, &mut state, None, Kind::Finished(RunFinished { ending }), &*control.workspaces)?;
+                Ok(owned)
+            };
+            owned = self.blocking(stop).await?;
         }
         let run = self.create(started, precedent).await?;
         // Held until the new run is live, so that two resumes at once cannot both get through.
         drop(owned);
-        Ok(ResumeRunResponse { outcome: Some(Resumed::Run(run)), cursor: 0, script_file_edited })
+        Ok(Resumed::Run(run))
     }
 
     async fn continue_run(
@@ -139,130 +161,14 @@ impl Control {
         on_script_thread(move || drop(sender.send(launch.rehearse()))).map_err(Error::internal)?;
         let (state, error) = rehearsed.await.map_err(Error::internal)??;
         let kept = |agent: &Agent| matches!(agent.status(), AgentStatus::Done | AgentStatus::Error);
-        let (hits, misses) = state.agents().cloned().partition(kept);
+        let (hits, misses) = state.agents().map(|agent| present_agent(agent, false)).partition(kept);
         Ok(Resumed::Plan(ResumePlan { hits, misses, error, ..plan }))
-    }
-
-    async fn earlier(&self, run_id: &str) -> Result<Option<Earlier>> {
-        let journal = self.runs.read(run_id, 0, Detail::Full).await?;
-        let Some(Kind::Started(started)) = journal.first().and_then(|first| first.kind.clone()) else {
-            return Ok(None);
-        };
-        Ok(Some(Earlier { started: *started, state: RunState::fold(&journal), journal }))
-    }
-
-    async fn check_not_being_resumed(&self, run: &RunStarted) -> Result<()> {
-        let newer = self.runs.list(RunFilter { cwd: Some(run.cwd.clone()), ..RunFilter::default() }).await?;
-        for other in newer.into_iter().take_while(|other| other.run_id != run.run_id) {
-            if self.runs.is_owned(&other.run_id).await? && self.view(other.clone()).await?.resumed_from == run.run_id {
-                return Err(Error::refused(format!("{} is already being resumed, as {}", run.run_id, other.run_id)));
-            }
-        }
-        Ok(())
-    }
-
-    /// What `new` may reuse of `earlier`, and the files that have changed since that ran.
-    async fn precedent(&self, mut earlier: Earlier, new: &RunStarted) -> Result<(Option<Precedent>, Vec<String>)> {
-        let reuse = new.reuse.clone().unwrap_or_default();
-        if reuse.rule() == ReuseRule::None {
-            return Ok((None, Vec::new()));
-        }
-        let mut numbers = reuse.rerun.clone();
-        let mut rerun = Vec::new();
-        let mut tree = None;
-        let mut scripts: Vec<_> = new.script.iter().map(|script| script.path.clone()).collect();
-        loop {
-            // A number means an agent of the newest run that has such an agent.
-            numbers.retain(|&number| earlier.producer_of(number).map(|call| rerun.push(call)).is_none());
-            tree = tree.or_else(|| earlier.last_tree());
-            scripts.extend(earlier.script_paths());
-            // A resume that got nothing done, because of a typo perhaps, must not cost the work before it.
-            let idle = earlier
-                .started
-                .reuse
-                .clone()
-                .filter(|reuse| reuse.rule() != ReuseRule::None && !earlier.delivered_live());
-            let Some(idle) = idle else { break };
-            let Some(ancestor) = self.earlier(&idle.resumed_from).await? else { break };
-            numbers.extend(idle.rerun);
-            earlier = ancestor;
-        }
-        if let Some(number) = numbers.first() {
-            let agents = earlier.state.agents().len();
-            return Err(Error::invalid(format!(
-                "cannot rerun agent {number}: {} has {agents}",
-                earlier.started.run_id
-            )));
-        }
-
-        let headless = new.settings.as_ref().is_some_and(|settings| settings.headless);
-        let rules = PrecedentRules {
-            prefix: reuse.rule() == ReuseRule::Prefix,
-            keep_failures: reuse.keep_failures,
-            headless,
-            rerun,
-        };
-        // A dry run's answers are never reused by a real one, whatever the files have been through.
-        let tree = tree.filter(|_| earlier.started.runner == new.runner);
-        self.blocking(move |control| {
-            let changed = tree.map_or(Vec::new(), |tree| control.changed_paths(&tree, &scripts, &earlier.started.cwd));
-            Ok((
-                Some(Precedent::new(earlier.journal, &rules, |worktree| control.workspaces.has_checkout(worktree))),
-                changed,
-            ))
-        })
-        .await
-    }
-
-    fn changed_paths(&self, tree: &TreeState, scripts: &[String], cwd: &str) -> Vec<String> {
-        let agent_types = self.agent_types(cwd);
-        let scripts: Vec<_> =
-            scripts.iter().map(|script| Path::new(script).canonicalize().unwrap_or(script.into())).collect();
-        match self.workspaces.changed_since(tree) {
-            Ok(mut changed) => {
-                changed.retain(|path| {
-                    let path = Path::new(&tree.root).join(path);
-                    !scripts.contains(&path) && !catalog::is_workflow(&path) && !agent_types.is_definition(&path)
-                });
-                changed
-            }
-            // Not being able to tell is no reason to assume that nothing has changed.
-            Err(cause) => vec![format!("{} ({cause})", tree.root)],
-        }
     }
 }
 
-impl Earlier {
-    fn kinds(&self) -> impl DoubleEndedIterator<Item = &Kind> {
-        self.journal.iter().filter_map(|record| record.kind.as_ref())
-    }
-
-    fn producer_of(&self, number: u32) -> Option<CallRef> {
-        Some(producer(&self.started.run_id, self.state.agent(number)?))
-    }
-
-    fn last_tree(&self) -> Option<TreeState> {
-        self.kinds().rev().find_map(|kind| if let Kind::Tree(tree) = kind { Some(tree.clone()) } else { None })
-    }
-
-    fn script_paths(&self) -> impl Iterator<Item = String> {
-        self.kinds().filter_map(|kind| match kind {
-            Kind::Started(started) => Some(started.script.as_ref()?.path.clone()),
-            Kind::ChildLoaded(child) => Some(child.script.as_ref()?.path.clone()),
-            _ => None,
-        })
-    }
-
-    /// Whether an agent or a person gave the script anything new. Rejected credentials never reach it.
-    fn delivered_live(&self) -> bool {
-        self.kinds().any(|kind| {
-            let Kind::Settled(settled) = kind else { return false };
-            let code = settled.outcome.as_ref().and_then(Outcome::failure).map(|failure| failure.code());
-            settled.produced_by.is_none()
-                && settled.origin() != Origin::Rule
-                && code != Some(ErrorCode::ProviderAuthFailed)
-        })
-    }
+fn file_was_edited(script: &Script) -> bool {
+    let path = Path::new(&script.path);
+    path.is_file() && read_script(path).is_ok_and(|now| now.source != script.source)
 }
 
 fn changed_tree(run_id: &str, paths: &[String]) -> Error {

@@ -52,8 +52,13 @@ impl Control {
             read_answer(&asked.question.clone().unwrap_or_default(), &request.answer).map_err(Error::invalid)?;
 
         let outcome = Some(Outcome::json(&value_json));
-        let settled =
-            CallSettled { call, outcome: outcome.clone(), origin: Origin::Person.into(), ..CallSettled::default() };
+        let settled = CallSettled {
+            call,
+            outcome: outcome.clone(),
+            origin: Origin::Person.into(),
+            at_rest: true,
+            ..CallSettled::default()
+        };
         let alone = |state: &RunState| {
             Ok((Some(Kind::Settled(Box::new(settled))), paused_as_before(state, PauseReason::Checkpoint)))
         };

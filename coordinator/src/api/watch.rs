@@ -78,42 +78,35 @@ impl Watcher {
     }
 
     fn apply(&mut self, records: Vec<Record>, owned: bool) -> Vec<RunEvent> {
-        enum News {
-            Agent(u32),
-            Other(run_event::Kind),
-        }
-        let mut news = Vec::new();
+        let mut events = Vec::new();
         // Each agent is sent once, as it now is, in the place of its last change.
-        let mut last_change = HashMap::new();
+        let mut places = HashMap::new();
         for record in records {
             let change = self.state.apply(&record);
             if self.state.length() <= self.cursor {
                 continue;
             }
-            let item = match (change, record.kind) {
+            let kind = match (change, record.kind) {
                 (Change::Agent(number), _) => {
-                    last_change.insert(number, news.len());
-                    News::Agent(number)
+                    places.insert(number, (self.state.length(), record.at_ms));
+                    continue;
                 }
-                (Change::Failure(failed), _) => News::Other(run_event::Kind::Failure(failed)),
-                (_, Some(Kind::Notice(notice))) => News::Other(run_event::Kind::Notice(notice)),
+                (Change::Failure(failed), _) => run_event::Kind::Failure(failed),
+                (_, Some(Kind::Notice(notice))) => run_event::Kind::Notice(notice),
                 (_, Some(Kind::Note(note))) => match note.kind {
-                    Some(script_note::Kind::Log(line)) => News::Other(run_event::Kind::Log(line)),
-                    Some(script_note::Kind::Phase(phase)) => News::Other(run_event::Kind::Phase(phase.title)),
+                    Some(script_note::Kind::Log(line)) => run_event::Kind::Log(line),
+                    Some(script_note::Kind::Phase(phase)) => run_event::Kind::Phase(phase.title),
                     _ => continue,
                 },
                 _ => continue,
             };
-            news.push((record.at_ms, item));
+            events.push((self.state.length(), RunEvent { at_ms: record.at_ms, kind: Some(kind) }));
         }
-        let events = news.into_iter().enumerate().filter_map(|(position, (at_ms, item))| {
-            let kind = match item {
-                News::Agent(number) if last_change[&number] != position => return None,
-                News::Agent(number) => run_event::Kind::Agent(present_agent(self.state.agent(number)?, owned)),
-                News::Other(kind) => kind,
-            };
-            Some(RunEvent { at_ms, kind: Some(kind) })
-        });
-        events.collect()
+        events.extend(places.into_iter().map(|(number, (place, at_ms))| {
+            let agent = self.state.agent(number).map(|agent| present_agent(agent, owned));
+            (place, RunEvent { at_ms, kind: agent.map(run_event::Kind::Agent) })
+        }));
+        events.sort_by_cached_key(|(place, _)| *place);
+        events.into_iter().map(|(_, event)| event).collect()
     }
 }

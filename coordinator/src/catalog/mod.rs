@@ -29,12 +29,11 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    /// Resolves a call's names and fills in the run's defaults. Does no IO.
+    /// Resolves a call's names and fills in the run's model and runner. Does no IO.
     pub(crate) fn resolve(
         &self,
         call: AgentCall,
         run: &RunStarted,
-        limits: Limits,
         notice: &mut dyn FnMut(String),
     ) -> Result<AgentSpec, Failure> {
         let agent_type = call.agent_type.as_deref().map(|name| self.agent_types.find(name)).transpose()?;
@@ -69,9 +68,10 @@ impl Catalog {
             tools: Some(tools),
             agent_type: call.agent_type.unwrap_or_default(),
             role: agent_type.role,
-            timeout_ms: call.timeout_ms.unwrap_or(limits.agent_timeout_ms),
+            timeout_ms: call.timeout_ms.flatten(),
+            untimed: call.timeout_ms == Some(None),
             stall_ms: call.stall_ms,
-            retries: call.retries.or(limits.retries).unwrap_or(0).min(Limits::MAX_RETRIES),
+            retries: call.retries.map(|retries| retries.min(Limits::MAX_RETRIES)),
         })
     }
 

@@ -9,8 +9,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use convoke_proto::{
-    CallRef, CallSettled, ErrorCode, Isolation, Origin, Outcome, Progress, Record, Worktree, call_issued::Request,
-    record::Kind,
+    CallRef, CallSettled, ErrorCode, Inheritance, Origin, Outcome, Progress, Record, Usage, Worktree,
+    call_issued::Request, record::Kind,
 };
 
 #[derive(Default)]
@@ -50,19 +50,22 @@ enum Legacy {
         place: u32,
         settled: Box<CallSettled>,
     },
-    /// It did not finish, but this call holds its saved turns.
-    Session(CallRef),
+    /// It did not finish, but it has saved turns.
+    Session(Box<Inheritance>),
     Nothing,
 }
 
 /// An old call while its journal is being read.
+#[derive(Default)]
 struct Draft {
     key: Vec<u8>,
     after: u32,
     own: CallRef,
-    isolated: bool,
-    carried_on: Option<CallRef>,
-    progress: Option<Progress>,
+    aborts_when_headless: bool,
+    inherited: Option<Box<Inheritance>>,
+    progress: Progress,
+    /// What it had spent when it last began again from its prompt.
+    discarded: Option<Usage>,
     settled: Option<(u32, Box<CallSettled>)>,
 }
 
@@ -77,16 +80,25 @@ impl Precedent {
             match kind {
                 Kind::Started(started) => run_id = started.run_id,
                 Kind::Issued(issued) => {
-                    let isolated = matches!(&issued.request, Some(Request::Agent(spec)) if spec.isolation() == Isolation::Worktree);
-                    let own = CallRef { run_id: run_id.clone(), call: issued.call };
-                    let (key, after, carried_on) = (issued.key, issued.after, issued.carries_on);
-                    drafts.insert(
-                        issued.call,
-                        Draft { key, after, own, isolated, carried_on, progress: None, settled: None },
-                    );
+                    let draft = Draft {
+                        aborts_when_headless: matches!(&issued.request, Some(Request::Question(it)) if it.abort_when_headless),
+                        own: CallRef { run_id: run_id.clone(), call: issued.call },
+                        key: issued.key,
+                        after: issued.after,
+                        inherited: issued.inheritance,
+                        ..Draft::default()
+                    };
+                    drafts.insert(issued.call, draft);
                 }
                 Kind::Progressed(progressed) => {
-                    drafts.entry(progressed.call).and_modify(|draft| draft.progress = progressed.progress);
+                    drafts
+                        .entry(progressed.call)
+                        .and_modify(|it| it.progress = progressed.progress.unwrap_or_default());
+                }
+                Kind::Requeued(requeued) if requeued.afresh => {
+                    drafts
+                        .entry(requeued.call)
+                        .and_modify(|it| it.discarded = Some(it.progress.usage.unwrap_or_default()));
                 }
                 Kind::Settled(settled) => {
                     place += 1;
@@ -120,9 +132,7 @@ impl Precedent {
             }
             legacy => {
                 self.missed = true;
-                Verdict::Miss {
-                    carries_on: if let Some(Legacy::Session(session)) = legacy { Some(session) } else { None },
-                }
+                Verdict::Miss(if let Some(Legacy::Session(session)) = legacy { Some(session) } else { None })
             }
         }
     }
@@ -146,7 +156,7 @@ impl Precedent {
 
 pub(super) enum Verdict {
     Hit,
-    Miss { carries_on: Option<CallRef> },
+    Miss(Option<Box<Inheritance>>),
 }
 
 impl Draft {
@@ -155,24 +165,25 @@ impl Draft {
         if rules.rerun.contains(producer) {
             return Legacy::Nothing;
         }
-        let Some((place, mut settled)) = self.settled.take() else { return self.session() };
+        let Some((place, mut settled)) = self.settled.take() else { return self.session(exists) };
         let failure = settled.outcome.as_ref().and_then(Outcome::failure);
         let stands = match (failure, settled.origin()) {
-            (None, Origin::Rule) => rules.headless,
+            (None, Origin::Rule) => rules.headless && !self.aborts_when_headless,
             (None, _) => true,
             // A budget or a key stopped these, not anything about the call.
-            (Some(_), Origin::Rule) => return self.session(),
+            (Some(_), Origin::Rule) => return self.session(exists),
             (Some(failure), _) => rules.keep_failures && failure.code() != ErrorCode::ProviderAuthFailed,
         };
         if !stands {
             return if failure.is_some_and(|failure| failure.session_intact) {
-                self.session()
+                self.session(exists)
             } else {
                 Legacy::Nothing
             };
         }
         if settled.produced_by.is_none() {
-            (settled.produced_by, settled.progress) = (Some(self.own), self.progress);
+            settled.progress = Some(Progress { usage: Some(self.whole_usage()), ..self.progress });
+            settled.produced_by = Some(self.own);
         }
         match settled.progress.as_ref().and_then(|progress| progress.worktree.as_deref()) {
             Some(worktree) if !exists(worktree) => Legacy::Nothing,
@@ -180,13 +191,18 @@ impl Draft {
         }
     }
 
-    fn session(self) -> Legacy {
-        let has_turns =
-            self.progress.is_some_and(|progress| progress.usage.is_some_and(|usage| usage != Default::default()));
-        // An isolated session's edits stay in the old run's worktree, so its turns would describe files that are not there.
-        match if has_turns { Some(self.own) } else { self.carried_on } {
-            Some(session) if !self.isolated => Legacy::Session(session),
-            _ => Legacy::Nothing,
-        }
+    fn session(self, exists: impl Fn(&Worktree) -> bool) -> Legacy {
+        let has_own_turns = self.progress.usage.unwrap_or_default() != self.discarded.unwrap_or_default();
+        let session = if has_own_turns {
+            let usage = Some(self.whole_usage());
+            Some(Box::new(Inheritance { from: Some(self.own), usage, worktree: self.progress.worktree.map(|it| *it) }))
+        } else {
+            self.inherited.filter(|_| self.discarded.is_none())
+        };
+        session.filter(|session| session.worktree.as_ref().is_none_or(exists)).map_or(Legacy::Nothing, Legacy::Session)
+    }
+
+    fn whole_usage(&self) -> Usage {
+        self.inherited.iter().filter_map(|inherited| inherited.usage).chain(self.progress.usage).sum()
     }
 }

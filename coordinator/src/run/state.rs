@@ -125,6 +125,7 @@ impl RunState {
 
     fn issue(&mut self, issued: &CallIssued, at_ms: u64) -> Change {
         self.admitted_calls += 1;
+        self.reused_usage += issued.inheritance.as_ref().and_then(|it| it.usage).unwrap_or_default();
         match &issued.request {
             Some(Request::Agent(spec)) => return self.add_agent(issued, spec, at_ms),
             Some(Request::Question(question)) => {
@@ -146,7 +147,9 @@ impl RunState {
         self.run.models[tally].calls += 1;
 
         let number = self.agents.len() as u32 + 1;
+        let worktree = issued.inheritance.as_ref().and_then(|inheritance| inheritance.worktree.clone());
         let view = Agent {
+            progress: worktree.map(|it| Progress { worktree: Some(Box::new(it)), ..Progress::default() }),
             number,
             call: issued.call,
             label: spec.label.clone(),
@@ -177,7 +180,10 @@ impl RunState {
     fn requeue(&mut self, index: usize, requeued: &CallRequeued) {
         let agent = &mut self.agents[index];
         agent.attempt += u32::from(requeued.afresh);
-        agent.view.retries += u32::from(requeued.retried.is_some());
+        if requeued.retried.is_some() {
+            agent.view.retries += 1;
+            agent.view.failure.clone_from(&requeued.retried);
+        }
         self.set_status(index, AgentStatus::Queued);
     }
 
@@ -202,8 +208,8 @@ impl RunState {
             }
             let agent = &mut state.agents[index].view;
             agent.ended_at_ms = Some(at_ms);
+            agent.failure.clone_from(&failure);
             if failure.is_some() {
-                agent.failure.clone_from(&failure);
                 let failed = FailedCall { agent: Some(agent.number), label: agent.label.clone(), failure };
                 state.fail(Some(settled.call), failed);
             }
@@ -360,7 +366,7 @@ impl RunState {
         self.run.usage.unwrap_or_default()
     }
 
-    /// What the run has spent, and what the calls that it reused had spent.
+    /// What the run has spent, and what the calls and turns that it reused had cost.
     pub(crate) fn usage_with_reused(&self) -> Usage {
         [self.usage(), self.reused_usage].into_iter().sum()
     }

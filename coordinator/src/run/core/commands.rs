@@ -10,10 +10,10 @@ use super::{Core, Intent, WindDown};
 impl Core {
     /// A command that no longer applies is dropped; its sender sees from the journal what came of it.
     pub(super) fn obey(&mut self, command: command::Kind) {
-        if self.is_ending() {
-            return;
-        }
         match command {
+            command::Kind::Stop(_) if self.is_ending() => self.signal_all(&job_signal::Kind::Cancel(Cancel {})),
+            command::Kind::Pause(_) if self.is_ending() => self.signal_all(&job_signal::Kind::Suspend(Suspend {})),
+            _ if self.is_ending() => {}
             command::Kind::Pause(_) => {
                 self.pause(RunPaused { reason: PauseReason::User.into(), ..RunPaused::default() })
             }
@@ -56,12 +56,18 @@ impl Core {
         }
     }
 
-    /// Cancels the calls in flight. The run ends when they have reported, so their usage and edits are not lost.
+    /// Starts nothing more, and ends the run when the calls in flight have reported, so their usage and edits are kept.
     pub(super) fn end(&mut self, ending: Ending) {
-        if !self.is_ending() {
-            self.winding_down = Some(WindDown::Ending(ending));
-            self.signal_all(&job_signal::Kind::Cancel(Cancel {}));
+        if self.is_ending() {
+            return;
         }
+        // A run that meets a limit is usually resumed with a higher one, and would pay again for what was cancelled.
+        if !matches!(&ending, Ending::Error(error) if error.code().is_limit()) {
+            self.signal_all(&job_signal::Kind::Cancel(Cancel {}));
+        } else if !self.running.is_empty() {
+            self.notice("a limit has been reached. The run ends when the calls in flight have finished".into());
+        }
+        self.winding_down = Some(WindDown::Ending(ending));
     }
 
     fn signal_all(&mut self, signal: &job_signal::Kind) {

@@ -1,18 +1,17 @@
 //! Agent calls on their way to a worker and back.
 
-use std::mem::take;
-
 use convoke_proto::{
-    CallDispatched, CallProgressed, CallRequeued, ErrorCode, Failure, Job, JobReport, Origin, Outcome, PauseReason,
-    RunPaused, job_end, record::Kind,
+    AgentSpec, CallDispatched, CallProgressed, CallRequeued, ErrorCode, Failure, Inheritance, Job, JobReport, Origin,
+    Outcome, PauseReason, RunPaused, job_end, record::Kind,
 };
 
 use super::{Core, Intent, OpenCall, WindDown};
 use crate::run::budget;
 
 impl Core {
-    pub(super) fn enqueue(&mut self, call: u32, open: OpenCall) {
-        self.open.insert(call, open);
+    pub(super) fn enqueue(&mut self, call: u32, spec: AgentSpec, inheritance: Option<&Inheritance>) {
+        let carries_on = inheritance.and_then(|inheritance| inheritance.from.clone());
+        self.open.insert(call, Box::new(OpenCall { spec, carries_on }));
         self.queue.push_back(call);
     }
 
@@ -24,8 +23,12 @@ impl Core {
         {
             // A call that was cancelled or restarted while it waited has left a stale entry behind.
             let Some(open) = self.open.get(&call).filter(|_| !self.running.contains_key(&call)) else { continue };
-            if let Some(refusal) = budget::refusal(&self.state, &open.spec.phase) {
-                self.over_budget.push((call, refusal));
+            if let Some(mut refusal) = budget::refusal(&self.state, &open.spec.phase) {
+                if let Some(last) = self.state.agent_of_call(call).and_then(|agent| agent.view.failure.as_ref()) {
+                    refusal.message +=
+                        &format!(". This was to be a retry, after {}: {}", last.code().name(), last.message);
+                }
+                self.settle(call, refusal.into(), Origin::Rule);
                 continue;
             }
             let warning = budget::warning(&self.state, &open.spec.phase);
@@ -34,27 +37,19 @@ impl Core {
             self.record(Kind::Dispatched(CallDispatched { call }));
             warning.into_iter().for_each(|warning| self.notice(warning));
         }
-
-        // A refusal usually ends the script, which would cancel requests that are being paid for. So it waits for them.
-        if self.running.is_empty() {
-            for (call, refusal) in take(&mut self.over_budget) {
-                if self.open.contains_key(&call) {
-                    self.settle(call, refusal.into(), Origin::Rule);
-                }
-            }
-        }
     }
 
     fn job(&self, call: u32, open: &OpenCall) -> Option<Job> {
         let agent = self.state.agent_of_call(call)?;
         let settings = self.state.header().settings.as_ref();
+        let timeout_ms = open.spec.timeout_ms.or(self.state.limits().agent_timeout_ms).filter(|_| !open.spec.untimed);
         Some(Job {
             run_id: self.started.run_id.clone(),
             call,
             agent: agent.view.number,
             attempt: agent.attempt,
             resuming: agent.view.started_at_ms.is_some(),
-            spec: Some(open.spec.clone()),
+            spec: Some(AgentSpec { timeout_ms, ..open.spec.clone() }),
             cwd: self.started.cwd.clone(),
             sandbox: settings.and_then(|settings| settings.sandbox.clone()),
             dry_run_delay_ms: settings.map_or(0, |settings| settings.dry_run_delay_ms),
@@ -90,7 +85,7 @@ impl Core {
         let failure = outcome.failure().cloned();
         if let Some(failure) = &failure
             && failure.code().is_recoverable()
-            && agent.view.retries < open.spec.retries
+            && agent.view.retries < open.spec.retries.or(self.state.limits().retries).unwrap_or(0)
             && !self.is_ending()
         {
             return self.requeue(call, !failure.session_intact, Some(failure.clone()));

@@ -31,8 +31,11 @@ use self::replay::Replay;
 use super::{Precedent, RunState, budget, question};
 use crate::{
     catalog::Catalog,
-    script::{self, BudgetReading, ChildRef, Engine, SandboxLimits, Workflow},
+    script::{self, BudgetReading, ChildRef, Engine, Request, SandboxLimits, Workflow},
 };
+
+/// A wide fan-out is journaled this many records at a time, so that its prompts are never all in memory twice.
+const COMMIT_RECORDS: usize = 256;
 
 /// What the driver must do next.
 #[derive(Debug)]
@@ -65,6 +68,7 @@ pub(crate) struct Core {
     last_seen: Seen,
     delivered: u32,
     /// What the script is waiting for, in the order that it is served.
+    requests: VecDeque<Request>,
     wanted_children: VecDeque<(u32, ChildRef)>,
     refusals: VecDeque<(u32, Failure)>,
     deliverable: VecDeque<Delivery>,
@@ -75,10 +79,9 @@ pub(crate) struct Core {
     free_calls: u32,
 
     /// The agent calls that have not settled, and where each one is.
-    open: HashMap<u32, OpenCall>,
+    open: HashMap<u32, Box<OpenCall>>,
     queue: VecDeque<u32>,
     running: BTreeMap<u32, Intent>,
-    over_budget: Vec<(u32, Failure)>,
 
     /// Set once the run is on its way to a rest.
     winding_down: Option<WindDown>,
@@ -146,6 +149,7 @@ impl Core {
             returned: None,
             last_seen: first_seen,
             delivered: 0,
+            requests: VecDeque::new(),
             wanted_children: VecDeque::new(),
             refusals: VecDeque::new(),
             deliverable: outcomes,
@@ -155,11 +159,9 @@ impl Core {
             open: HashMap::new(),
             queue: VecDeque::new(),
             running: BTreeMap::new(),
-            over_budget: Vec::new(),
             winding_down: None,
         };
-        let requests = core.engine.start(&workflow, args_json.as_deref(), first_seen.budget);
-        core.serve(requests);
+        core.requests = core.engine.start(&workflow, args_json.as_deref(), first_seen.budget).into();
         Ok(core)
     }
 
@@ -182,8 +184,8 @@ impl Core {
 
     pub(crate) fn next(&mut self, now_ms: u64) -> Action {
         self.now_ms = now_ms;
-        if let Some(child) = self.feed_script() {
-            return Action::ReadChild(child);
+        if let Some(action) = self.feed_script() {
+            return action;
         }
         if self.winding_down.is_none() {
             self.dispatch();
@@ -199,8 +201,7 @@ impl Core {
             return Action::Abandon(cause.clone());
         }
         if !self.commit.is_empty() {
-            self.deliverable.extend(take(&mut self.uncommitted));
-            return Action::Commit(Box::new(take(&mut self.commit)));
+            return self.take_commit();
         }
         match self.winding_down.take_if(|_| self.running.is_empty()) {
             Some(WindDown::Pausing(paused)) => Action::Rest(Kind::Paused(paused)),
@@ -212,14 +213,23 @@ impl Core {
         }
     }
 
-    /// Gives the script all that is ready for it, unless a child workflow must be read first.
+    fn take_commit(&mut self) -> Action {
+        self.deliverable.extend(take(&mut self.uncommitted));
+        Action::Commit(Box::new(take(&mut self.commit)))
+    }
+
+    /// Serves the script and gives it all that is ready for it, unless the driver must do something first.
     ///
     /// Children and refusals come before any outcome, so to the order of outcomes they are as good as instant.
-    fn feed_script(&mut self) -> Option<ChildRef> {
+    fn feed_script(&mut self) -> Option<Action> {
         while !self.is_ending() {
-            if let Some((call, child)) = self.wanted_children.front().cloned() {
+            if self.commit.records.len() >= COMMIT_RECORDS && self.precedent.is_none() {
+                return Some(self.take_commit());
+            } else if let Some(request) = self.requests.pop_front() {
+                self.serve(request);
+            } else if let Some((call, child)) = self.wanted_children.front().cloned() {
                 if !self.replay_child(call, &child) {
-                    return Some(child);
+                    return Some(Action::ReadChild(child));
                 }
             } else if let Some((call, failure)) = self.refusals.pop_front() {
                 self.deliver_refusal(call, failure);
@@ -243,8 +253,7 @@ impl Core {
         }
         self.delivered += 1;
         self.last_seen = seen;
-        let requests = self.engine.settle(call, outcome, seen.budget);
-        self.serve(requests);
+        self.requests = self.engine.settle(call, outcome, seen.budget).into();
     }
 
     /// A hit is safe in the earlier run's journal, so it need not wait for a commit. That puts all of a run's reuse

@@ -7,7 +7,7 @@ use convoke_proto::{
     record::Kind,
 };
 
-use super::{Core, Delivery, OpenCall, Seen};
+use super::{Core, Delivery, Seen};
 use crate::{run::RunState, script::ChildRef};
 
 /// What the journal says the script did, and the script has not yet done again.
@@ -33,7 +33,7 @@ pub(super) struct Loaded {
 
 pub(super) fn load(journal: Vec<Record>) -> Result<Loaded, Failure> {
     let (mut state, mut replay, mut outcomes) = (RunState::default(), Replay::default(), VecDeque::new());
-    let mut start = None;
+    let (mut start, mut given_at_rest) = (None, 0);
     for record in journal {
         state.apply(&record);
         let (call, journaled) = match record.kind {
@@ -45,8 +45,14 @@ pub(super) fn load(journal: Vec<Record>) -> Result<Loaded, Failure> {
                 continue;
             }
             Some(Kind::Settled(settled)) => {
+                given_at_rest += usize::from(settled.at_rest);
                 let outcome = settled.outcome.unwrap_or_default();
                 outcomes.push_back(Delivery { call: settled.call, outcome, seen: Seen::of(&state) });
+                continue;
+            }
+            Some(Kind::Continued(_)) => {
+                let unseen = outcomes.iter_mut().rev().take(std::mem::take(&mut given_at_rest));
+                unseen.for_each(|delivery| delivery.seen = Seen::of(&state));
                 continue;
             }
             other => {
@@ -109,7 +115,7 @@ impl Core {
         if status == Some(AgentStatus::Running) {
             self.record(Kind::Requeued(CallRequeued { call, ..CallRequeued::default() }));
         }
-        self.enqueue(call, OpenCall { spec, carries_on: issued.carries_on });
+        self.enqueue(call, spec, issued.inheritance.as_deref());
     }
 
     /// Serves the first wanted child from the journal. False if it is a new one.

@@ -5,7 +5,7 @@ use convoke_proto::{
     record::Kind, script_note,
 };
 
-use super::{Core, OpenCall};
+use super::Core;
 use crate::{
     run::{key, precedent::Verdict},
     script::{self, AgentCall, ChildRef, Request},
@@ -15,31 +15,24 @@ use crate::{
 const FREE_CALLS: u32 = 100_000;
 
 impl Core {
-    pub(super) fn serve(&mut self, requests: Vec<Request>) {
-        for request in requests {
-            if self.is_ending() {
-                return;
+    pub(super) fn serve(&mut self, request: Request) {
+        match request {
+            Request::Agent { call, line, agent } => self.call_agent(call, line, *agent),
+            Request::Checkpoint { call, line, question } => self.ask(call, line, question),
+            Request::Child { call, child } => self.wanted_children.push_back((call, child)),
+            Request::Log(line) => self.note(script_note::Kind::Log(line)),
+            Request::Phase { title, budget } => {
+                self.note(script_note::Kind::Phase(PhaseEntered {
+                    title,
+                    budget,
+                    spent_before: self.last_seen.tokens,
+                }));
             }
-            match request {
-                Request::Agent { call, line, agent } => self.call_agent(call, line, *agent),
-                Request::Checkpoint { call, line, question } => self.ask(call, line, question),
-                Request::Child { call, child } => self.wanted_children.push_back((call, child)),
-                Request::Log(line) => self.note(script_note::Kind::Log(line)),
-                Request::Phase { title, budget } => {
-                    self.note(script_note::Kind::Phase(PhaseEntered {
-                        title,
-                        budget,
-                        spent_before: self.last_seen.tokens,
-                    }));
-                }
-                Request::ItemFailed(item) => self.note(script_note::Kind::ItemFailed(item)),
-                Request::LimitAccepted(calls) => self.note(script_note::Kind::LimitAccepted(calls)),
-                Request::UnknownOption(name) => {
-                    self.notice(format!("agent() has no option {name:?}, so it is ignored"))
-                }
-                Request::Ended(Ok(result)) => self.returned = Some(result),
-                Request::Ended(Err(failure)) => self.fail(failure),
-            }
+            Request::ItemFailed(item) => self.note(script_note::Kind::ItemFailed(item)),
+            Request::LimitAccepted(calls) => self.note(script_note::Kind::LimitAccepted(calls)),
+            Request::UnknownOption(name) => self.notice(format!("agent() has no option {name:?}, so it is ignored")),
+            Request::Ended(Ok(result)) => self.returned = Some(result),
+            Request::Ended(Err(failure)) => self.fail(failure),
         }
     }
 
@@ -49,9 +42,9 @@ impl Core {
         }
         let label = agent.label.take();
         let mut notices = Vec::new();
-        let resolved = self.check_cap().and_then(|()| {
-            self.catalog.resolve(agent, &self.started, self.state.limits(), &mut |notice| notices.push(notice))
-        });
+        let resolved = self
+            .check_cap()
+            .and_then(|()| self.catalog.resolve(agent, &self.started, &mut |notice| notices.push(notice)));
         notices.into_iter().for_each(|notice| self.notice(notice));
         match resolved {
             Ok(mut spec) => {
@@ -85,16 +78,16 @@ impl Core {
     fn admit(&mut self, call: u32, line: u32, request: call_issued::Request) {
         let key = key::of(&request);
         let verdict = self.precedent.as_mut().map(|precedent| precedent.consider(call, &key));
-        let carries_on = match verdict.unwrap_or(Verdict::Miss { carries_on: None }) {
+        let inheritance = match verdict.unwrap_or(Verdict::Miss(None)) {
             Verdict::Hit => None,
-            Verdict::Miss { carries_on } => {
+            Verdict::Miss(inheritance) => {
                 if let call_issued::Request::Agent(spec) = &request {
-                    self.enqueue(call, OpenCall { spec: spec.clone(), carries_on: carries_on.clone() });
+                    self.enqueue(call, spec.clone(), inheritance.as_deref());
                 }
-                carries_on
+                inheritance
             }
         };
-        let issued = CallIssued { call, after: self.delivered, key, request: Some(request), carries_on, line };
+        let issued = CallIssued { call, after: self.delivered, key, request: Some(request), inheritance, line };
         self.record(Kind::Issued(Box::new(issued)));
     }
 
@@ -107,8 +100,7 @@ impl Core {
         if !self.count_free_call() {
             return self.fail(failure);
         }
-        let requests = self.engine.settle(call, &failure.into(), self.last_seen.budget);
-        self.serve(requests);
+        self.requests = self.engine.settle(call, &failure.into(), self.last_seen.budget).into();
     }
 
     /// Answers [`super::Action::ReadChild`].
@@ -147,8 +139,7 @@ impl Core {
             return true;
         }
         let Some((_, workflow)) = self.children.get(child) else { return false };
-        let requests = self.engine.start_child(call, workflow, self.last_seen.budget);
-        self.serve(requests);
+        self.requests = self.engine.start_child(call, workflow, self.last_seen.budget).into();
         true
     }
 

@@ -181,3 +181,35 @@ fn a_continued_run_uses_the_child_that_it_journaled() {
     sim.children = children("return agent('new')");
     assert_eq!(sim.continued(with_limits(slots(1))).finish(&[]).result(), r#"["re:old","re:new"]"#);
 }
+
+#[test]
+fn a_run_that_meets_its_cap_lets_its_calls_finish_unless_it_is_stopped() {
+    let mut sim = Sim::start(
+        "await pipeline(['a', 'b'], x => agent(x), x => agent(x))",
+        Limits { max_agents: Some(2), ..slots(2) },
+    );
+    sim.succeed("a");
+    assert_eq!((sim.running(), sim.signals.len()), (vec!["b"], 0));
+    sim.command(command::Kind::Stop(String::new()));
+    assert_eq!(sim.signals, [(2, job_signal::Kind::Cancel(Cancel {}))]);
+    assert_eq!(sim.finish(&[]).error(), ErrorCode::AgentLimitExceeded);
+}
+
+#[test]
+fn a_continued_run_gives_its_new_timeout_and_retries_to_calls_that_have_none_of_their_own() {
+    let body = "await parallel([{}, { timeoutMs: 5, retries: 0 }, { timeoutMs: null }].map((o, i) => () => agent(`n${i}`, o)))";
+    let limits = |timeout, retries| Limits { agent_timeout_ms: Some(timeout), retries: Some(retries), ..slots(3) };
+    let sim = Sim::start(body, limits(1, 0)).continued(with_limits(limits(60, 1)));
+    assert_eq!(
+        sim.jobs.iter().map(|job| job.spec.as_ref().unwrap().timeout_ms).collect::<Vec<_>>(),
+        [Some(60), Some(5), None]
+    );
+    assert_eq!(sim.finish(&["n0", "n1"]).dispatched(), ["n0", "n1", "n2", "n0"]);
+}
+
+#[test]
+fn a_retry_that_the_budget_refuses_still_names_why_it_was_needed() {
+    let mut sim = Sim::start("await agent('a', { retries: 1 })", Limits { token_budget: Some(1), ..slots(1) });
+    sim.settle("a", broken(ErrorCode::AgentTimeout));
+    assert!(sim.run().error.unwrap().message.contains("after AGENT_TIMEOUT: it broke"));
+}

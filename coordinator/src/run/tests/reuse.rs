@@ -151,3 +151,24 @@ fn a_changed_child_reruns_what_waited_for_it_and_nothing_else() {
     old.children = kid("three");
     assert_eq!(live(&old, body), ["three", "after"]);
 }
+
+#[test]
+fn an_attempt_that_was_thrown_away_is_not_carried_on() {
+    let body = "await agent('a', { retries: 1 })";
+    let mut old = Sim::start(body, Limits { token_budget: Some(1), ..Default::default() });
+    old.settle("a", broken(ErrorCode::AgentTimeout));
+    assert_eq!(resume(&old, body, PrecedentRules::default()).jobs[0].carries_on, None);
+}
+
+#[test]
+fn a_default_taken_on_a_timeout_does_not_get_past_a_headless_abort() {
+    let body = "return checkpoint('Go?', { default: true, timeoutMs: 5, headless: 'abort' })";
+    let mut old = Sim::open(vec![first_record("first", body, Settings::default())], None, BTreeMap::new());
+    old.now_ms = 5;
+    old.advance();
+    assert_eq!(old.result(), "true");
+    assert_eq!(
+        resume(&old, body, PrecedentRules { headless: true, ..Default::default() }).error(),
+        ErrorCode::WorkflowAborted
+    );
+}

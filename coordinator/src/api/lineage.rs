@@ -1,0 +1,180 @@
+//! Runs that resume one another: whose journal a resume goes by, and whether that still describes the files.
+
+use std::{collections::HashSet, path::Path};
+
+use convoke_proto::{
+    DRY_RUNNER, Isolation, Origin, Record, ReuseRule, Run, RunStarted, TreeState, call_issued::Request, record::Kind,
+};
+use convoke_store::{Detail, OwnedRun, RunFilter};
+
+use super::{
+    Control,
+    error::{Error, Result},
+    read::producer,
+};
+use crate::{
+    catalog,
+    run::{Precedent, PrecedentRules, RunState},
+};
+
+/// An earlier run's whole journal.
+pub(super) struct Earlier {
+    pub(super) started: RunStarted,
+    pub(super) state: RunState,
+    pub(super) journal: Vec<Record>,
+}
+
+/// Whether a run's agents have added nothing to what it reused.
+pub(super) fn is_idle(run: &Run) -> bool {
+    let counts = run.counts.unwrap_or_default();
+    counts.done == counts.reused && run.usage.unwrap_or_default().total() == 0
+}
+
+impl Control {
+    pub(super) async fn earlier(&self, run_id: &str) -> Result<Option<Earlier>> {
+        let journal = self.runs.read(run_id, 0, Detail::Full).await?;
+        let Some(Kind::Started(started)) = journal.first().and_then(|first| first.kind.clone()) else {
+            return Ok(None);
+        };
+        Ok(Some(Earlier { started: *started, state: RunState::fold(&journal), journal }))
+    }
+
+    pub(super) async fn take_whole(&self, run_id: &str) -> Result<(Box<dyn OwnedRun>, Earlier)> {
+        let live =
+            || Error::refused(format!("{run_id} is live in another process. Watch it, or pause or stop it first"));
+        let owned = self.runs.own(run_id).await?.ok_or_else(live)?;
+        Ok((owned, self.earlier(run_id).await?.ok_or_else(|| Error::not_found(format!("{run_id} has been deleted")))?))
+    }
+
+    /// The newest run that descends from this one and is unfinished, or else the newest that has work of its own.
+    pub(super) async fn successor(&self, run: &Run) -> Result<Option<Run>> {
+        let project = self.runs.list(RunFilter { cwd: Some(run.cwd.clone()), ..RunFilter::default() }).await?;
+        let newer: Vec<_> = project.into_iter().take_while(|other| other.run_id != run.run_id).collect();
+        let (mut family, mut descendants) = (HashSet::from([run.run_id.clone()]), Vec::new());
+        for other in newer.into_iter().rev() {
+            let other = self.view(other).await?;
+            if family.contains(&other.resumed_from) {
+                family.insert(other.run_id.clone());
+                descendants.push(other);
+            }
+        }
+        descendants.retain(|other| !other.status().is_finished() || (!is_idle(other) && other.runner != DRY_RUNNER));
+        Ok(descendants.into_iter().max_by_key(|other| !other.status().is_finished()))
+    }
+
+    /// What `new` may reuse of `earlier`, and the files that have changed since that ran.
+    pub(super) async fn precedent(
+        &self,
+        mut earlier: Earlier,
+        new: &RunStarted,
+    ) -> Result<(Option<Precedent>, Vec<String>)> {
+        let reuse = new.reuse.clone().unwrap_or_default();
+        if reuse.rule() == ReuseRule::None {
+            return Ok((None, Vec::new()));
+        }
+        let (mut numbers, mut rerun, mut tree) = (reuse.rerun.clone(), Vec::new(), None);
+        let mut scripts: Vec<_> = new.script.iter().map(|script| script.path.clone()).collect();
+        loop {
+            // A number means an agent of the newest run that has such an agent.
+            rerun.extend(
+                numbers.iter().filter_map(|&it| Some(producer(&earlier.started.run_id, earlier.state.agent(it)?))),
+            );
+            numbers.retain(|&number| earlier.state.agent(number).is_none());
+            tree = tree.or_else(|| earlier.tree());
+            scripts.extend(earlier.script_paths());
+            // A resume that got nothing done, because of a typo perhaps, must not cost the work before it.
+            let Some(idle) = earlier.started.reuse.clone().filter(|_| earlier.adds_nothing_for(new)) else { break };
+            let Some(ancestor) = self.earlier(&idle.resumed_from).await? else { break };
+            numbers.extend(idle.rerun);
+            earlier = ancestor;
+        }
+        if let Some(number) = numbers.first() {
+            let (run_id, agents) = (&earlier.started.run_id, earlier.state.agents().len());
+            return Err(Error::invalid(format!("cannot rerun agent {number}: {run_id} has {agents}")));
+        }
+
+        let headless = new.settings.as_ref().is_some_and(|settings| settings.headless);
+        let (prefix, keep_failures) = (reuse.rule() == ReuseRule::Prefix, reuse.keep_failures);
+        let rules = PrecedentRules { prefix, keep_failures, headless, rerun };
+        // A dry run reuses no real answer, whatever the files have been through.
+        let tree = tree.filter(|_| earlier.started.runner == new.runner);
+        self.blocking(move |control| {
+            let changed = tree.map_or(Vec::new(), |tree| control.changed_paths(&tree, &earlier, &scripts));
+            let precedent =
+                Precedent::new(earlier.journal, &rules, |worktree| control.workspaces.has_checkout(worktree));
+            Ok((Some(precedent), changed))
+        })
+        .await
+    }
+
+    /// Scripts and agent definitions are left out: editing one is a cause of its own.
+    fn changed_paths(&self, tree: &TreeState, earlier: &Earlier, scripts: &[String]) -> Vec<String> {
+        let mut changed = match self.differences(tree, earlier) {
+            Ok(changed) => changed,
+            // Not being able to tell is no reason to assume that nothing has changed.
+            Err(cause) => return vec![format!("{} ({cause})", tree.root)],
+        };
+        let agent_types = self.agent_types(&earlier.started.cwd);
+        let scripts: Vec<_> =
+            scripts.iter().map(|script| Path::new(script).canonicalize().unwrap_or(script.into())).collect();
+        changed.retain(|path| {
+            let path = Path::new(&tree.root).join(path);
+            !scripts.contains(&path) && !catalog::is_workflow(&path) && !agent_types.is_definition(&path)
+        });
+        changed
+    }
+
+    fn differences(&self, tree: &TreeState, earlier: &Earlier) -> std::result::Result<Vec<String>, String> {
+        let mut changed = self.workspaces.changed_since(tree)?;
+        // An isolated agent sees HEAD rather than the working files, so for it a commit is a change too.
+        if earlier.has_isolated_calls()
+            && let now = self.workspaces.capture_tree(Path::new(&earlier.started.cwd))?
+            && now.base != tree.base
+        {
+            let uncommitted = tree.files.keys().chain(now.files.keys());
+            changed.extend(uncommitted.filter(|path| tree.files.get(*path) != now.files.get(*path)).cloned());
+            changed.sort();
+            changed.dedup();
+        }
+        Ok(changed)
+    }
+}
+
+impl Earlier {
+    fn kinds(&self) -> impl DoubleEndedIterator<Item = &Kind> {
+        self.journal.iter().filter_map(|record| record.kind.as_ref())
+    }
+
+    /// The files as the run's agents left them, unless it was interrupted before it could look.
+    fn tree(&self) -> Option<TreeState> {
+        let last = self.kinds().rev().find_map(|kind| if let Kind::Tree(tree) = kind { Some(tree) } else { None });
+        last.filter(|_| !self.state.tree_unrecorded()).cloned()
+    }
+
+    fn script_paths(&self) -> impl Iterator<Item = String> {
+        self.kinds().filter_map(|kind| match kind {
+            Kind::Started(started) => Some(started.script.as_ref()?.path.clone()),
+            Kind::ChildLoaded(child) => Some(child.script.as_ref()?.path.clone()),
+            _ => None,
+        })
+    }
+
+    fn has_isolated_calls(&self) -> bool {
+        let isolated =
+            |request: &Request| matches!(request, Request::Agent(spec) if spec.isolation() == Isolation::Worktree);
+        self.kinds().any(|kind| matches!(kind, Kind::Issued(issued) if issued.request.as_ref().is_some_and(isolated)))
+    }
+
+    /// Whether this resumed run holds nothing for `new` that its ancestor does not: no answer, turn or edit.
+    fn adds_nothing_for(&self, new: &RunStarted) -> bool {
+        let keeps_failures = new.reuse.as_ref().is_some_and(|reuse| reuse.keep_failures);
+        let counts = |origin| origin == Origin::Person || (origin == Origin::Worker && keeps_failures);
+        let was_told = self
+            .kinds()
+            .any(|kind| matches!(kind, Kind::Settled(it) if it.produced_by.is_none() && counts(it.origin())));
+        let has_turns = self.state.agents().any(|it| it.produced_by.is_none() && it.usage() != Default::default());
+        let chose_to_reuse = self.started.reuse.as_ref().is_some_and(|reuse| reuse.rule() != ReuseRule::None);
+        let only_rehearsed = self.started.runner == DRY_RUNNER && new.runner != DRY_RUNNER;
+        only_rehearsed || (chose_to_reuse && is_idle(self.state.header()) && !has_turns && !was_told)
+    }
+}
