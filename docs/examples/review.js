@@ -56,21 +56,26 @@ ${JSON.stringify(finding)}`,
   return { ...finding, real: verdict === null ? "unchecked" : verdict.real };
 };
 
-// An angle's findings are challenged as soon as they are in, while the other angles are still looking.
-const names = Object.keys(angles);
-const byAngle = await pipeline(names, find, (found) => found && Promise.all(found.findings.map(challenge)));
+export default async function () {
+  // An angle's findings are challenged as soon as they are in, while the other angles are still looking.
+  const names = Object.keys(angles);
+  const byAngle = await pipeline(names, find, (found) => found && Promise.all(found.findings.map(challenge)));
 
-const notCovered = names.filter((_, index) => byAngle[index] === null);
-if (notCovered.length === names.length) throw new Error("every reviewer failed, so nothing was reviewed");
-const findings = byAngle.flat().filter((finding) => finding && finding.real !== false);
+  const notCovered = names.filter((_, index) => byAngle[index] === null);
+  if (notCovered.length === names.length) throw new Error("every reviewer failed, so nothing was reviewed");
+  const findings = byAngle.flat().filter((finding) => finding && finding.real !== false);
 
-phase("Report");
-const summary =
-  findings.length === 0
-    ? "No faults found."
-    : await agent(`Sum up these review findings for the change's author in one paragraph.\n\n${JSON.stringify(findings)}`, {
-        label: "summary",
-        readOnly: true,
-      });
+  phase("Report");
+  const summary =
+    findings.length === 0
+      ? "No faults found."
+      : await agent(
+          `Sum up these review findings for the change's author in one paragraph.\n\n${JSON.stringify(findings)}`,
+          {
+            label: "summary",
+            readOnly: true,
+          },
+        );
 
-return { summary, findings, notCovered };
+  return { summary, findings, notCovered };
+}

@@ -18,4 +18,4 @@ const tasks = {
   "long-prompt": () => agent("Say hello. ".repeat(2000), { label: "hello", ...only() }),
 };
 
-return await tasks[args.task]();
+export default tasks[args.task];
