@@ -13,6 +13,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use crate::exit::{Error, Exit};
 
@@ -25,7 +26,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     let cli = args::Cli::parse();
     if let Some(level) = std::env::var("CONVOKE_LOG").ok().and_then(|level| level.parse::<LevelFilter>().ok()) {
-        tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).init();
+        // Only our own: a library may log what a provider sent, keys and all.
+        let ours = Targets::new().with_target("convoke", level);
+        tracing_subscriber::registry().with(fmt::layer().with_writer(std::io::stderr)).with(ours).init();
     }
     let runtime = runtime().map_err(|error| Error::failed(format!("cannot start: {error}")));
     let exit = runtime.and_then(|runtime| runtime.block_on(commands::execute(cli))).unwrap_or_else(|error| {
