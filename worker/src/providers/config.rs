@@ -6,17 +6,30 @@ use serde::Deserialize;
 
 /// A provider's wire format.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[serde(try_from = "String")]
 pub enum Api {
-    #[serde(rename = "openai")]
     OpenAiChat,
-    #[serde(rename = "openai-responses")]
     OpenAiResponses,
-    #[serde(rename = "anthropic")]
     Anthropic,
-    #[serde(rename = "gemini")]
     Gemini,
-    #[serde(rename = "ollama")]
     Ollama,
+}
+
+pub(super) const API_NAMES: &str = "openai, openai-responses, anthropic, gemini or ollama";
+
+impl TryFrom<String> for Api {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        match name.trim().to_lowercase().replace(['_', ' '], "-").as_str() {
+            "openai" => Ok(Self::OpenAiChat),
+            "openai-responses" => Ok(Self::OpenAiResponses),
+            "anthropic" => Ok(Self::Anthropic),
+            "gemini" => Ok(Self::Gemini),
+            "ollama" => Ok(Self::Ollama),
+            _ => Err(format!("api must be {API_NAMES}, not {name:?}")),
+        }
+    }
 }
 
 /// One `[providers.NAME]` table. A built-in provider supplies whatever its table leaves out.

@@ -158,7 +158,7 @@ impl Provider {
             }
             (None, Some(builtin)) => builtin.api,
             (None, None) => {
-                return Err("api is missing. Set it to openai, openai-responses, anthropic, gemini or ollama".into());
+                return Err(format!("api is missing. Set it to {}", config::API_NAMES));
             }
         };
         let key_variable = match config.api_key_env {

@@ -75,6 +75,7 @@ fn a_bad_table_names_its_key() {
     for (toml, expected) in [
         ("[providers.x]\napi = 'openai'", "[providers.x] base_url is missing"),
         ("[providers.x]\nbase_url = 'http://h'", "[providers.x] api is missing"),
+        ("[providers.x]\napi = 'chat'", "api must be openai, "),
         ("[providers.openai]\nbase_url = 'localhost:80'", "[providers.openai] base_url must be"),
         ("[providers.openai]\napi_key_env = 'sk-secret'", "not the key itself"),
         ("[providers.groq]\napi_key_env = 'gsk_a1b2c3d4e5f6a1b2c3d4e5f6a1b2c3d4'", "not the key itself"),
@@ -87,6 +88,12 @@ fn a_bad_table_names_its_key() {
         let error = providers(toml, &[]).err().unwrap();
         assert!(error.contains(expected) && !error.contains("sk-secret"), "{error}");
     }
+}
+
+#[test]
+fn an_api_is_known_in_any_case() {
+    let providers = providers("[providers.x]\napi = 'OpenAI_Responses'\nbase_url = 'http://h'", &[]).unwrap();
+    assert_eq!(providers.get("x").unwrap().api, Api::OpenAiResponses);
 }
 
 #[test]
