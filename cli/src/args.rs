@@ -244,7 +244,10 @@ pub(crate) struct LimitFlags {
     /// Start no agent once this many output tokens are spent, such as 500k
     #[arg(long, value_name = "N", value_parser = units::count::<u64>)]
     pub(crate) output_budget: Option<u64>,
-    /// Start no agent once this many US dollars are spent
+    /// Send no more requests once this many US dollars are spent
     #[arg(long, value_name = "USD", value_parser = units::dollars)]
     pub(crate) max_cost: Option<f64>,
+    /// Drop the budgets and the cost ceiling of config.toml or of the earlier run
+    #[arg(long)]
+    pub(crate) no_budget: bool,
 }

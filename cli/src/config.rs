@@ -127,7 +127,7 @@ impl Config {
         let prices = providers.clone();
         let control = ControlConfig {
             models: Arc::new(models),
-            is_priced: Box::new(move |model| prices.is_priced(model)),
+            is_priced: Arc::new(move |model| prices.is_priced(model)),
             limits: Limits {
                 concurrency,
                 max_agents,

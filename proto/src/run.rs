@@ -54,10 +54,7 @@ impl Agent {
 
     /// What keeps an unfinished agent from working, if anything does.
     pub fn waiting_for(&self) -> Option<&str> {
-        match self.status() {
-            AgentStatus::Queued => Some("a free slot"),
-            _ => self.progress.as_ref().map(|progress| progress.waiting_for.as_str()).filter(|what| !what.is_empty()),
-        }
+        self.progress.as_ref().map(|progress| progress.waiting_for.as_str()).filter(|what| !what.is_empty())
     }
 }
 

@@ -70,8 +70,16 @@ pub(super) async fn resume(args: ResumeArgs, json: bool) -> Outcome {
 }
 
 fn options(flags: &RunFlags, script_on_stdin: bool) -> Result<RunOptions, Error> {
-    let LimitFlags { concurrency, max_agents, retries, agent_timeout, token_budget, output_budget, max_cost } =
-        flags.limits;
+    let LimitFlags {
+        concurrency,
+        max_agents,
+        retries,
+        agent_timeout,
+        token_budget,
+        output_budget,
+        max_cost,
+        no_budget,
+    } = flags.limits;
     let allow_write = flags.allow_write.iter().map(|path| {
         let real =
             path.canonicalize().map_err(|error| format!("--allow-write {}: {error}. Create it first", path.display()));
@@ -100,6 +108,7 @@ fn options(flags: &RunFlags, script_on_stdin: bool) -> Result<RunOptions, Error>
         allow_write: allow_write.collect::<Result<_, _>>()?,
         headless: flags.headless || !attended,
         dry_run: flags.dry_run.then_some(true),
+        no_budget,
         dry_run_delay_ms: flags.dry_run_delay,
     })
 }

@@ -173,6 +173,7 @@ impl<'a> From<&'a proto::FailedCall> for FailedCall<'a> {
 pub struct KeptWork<'a> {
     agent: u32,
     label: &'a str,
+    status: &'static str,
     branch: Option<&'a str>,
     path: Option<&'a str>,
     reason: Option<&'a str>,
@@ -184,6 +185,7 @@ impl<'a> From<&'a proto::KeptWork> for KeptWork<'a> {
         Self {
             agent: kept.agent,
             label: &kept.label,
+            status: kept.status().name(),
             branch: field(|it| &it.branch),
             path: field(|it| &it.path),
             reason: field(|it| &it.reason),

@@ -8,6 +8,7 @@ use convoke_proto::{
     workflow_source::Source,
 };
 use convoke_store::OwnedRun;
+use tokio::sync::oneshot;
 
 use super::{
     Control,
@@ -39,8 +40,7 @@ impl Control {
             Err(failure) => Some(failure),
         };
         let at = |mention: &Mention, failure: Failure| {
-            let location =
-                Location { file: script.path.clone(), line: mention.line, column: 1, excerpt: String::new() };
+            let location = Location { file: script.path.clone(), line: mention.line, ..Location::default() };
             Failure { location: Some(Box::new(location)), ..failure }
         };
         let in_meta = meta.model.iter().chain(meta.phases.iter().flat_map(|phase| &phase.model));
@@ -115,13 +115,9 @@ impl Control {
         if run.runner == DRY_RUNNER || settings.and_then(|settings| settings.limits?.max_cost).is_none() {
             return Ok(());
         }
-        match self.config.models.choose(Choice::Default, None, run, &mut drop)?.0 {
-            Some(model) if !(self.config.is_priced)(&model) => Err(Error::refused(format!(
-                "the price of {model} is not known, so max-cost could not be kept. Give its `input` and `output` prices \
-                 under [models.\"{model}\"] in config.toml, or use --token-budget"
-            ))),
-            _ => Ok(()),
-        }
+        let (model, _) = self.config.models.choose(Choice::Default, None, run, &mut drop)?;
+        let problem = model.and_then(|model| self.catalog(&run.cwd).price_problem(&model, &run.runner));
+        problem.map_or(Ok(()), |problem| Err(Error::refused(problem)))
     }
 
     pub(super) fn runner_for(&self, base: &RunStarted, options: &RunOptions) -> Result<String> {
@@ -148,7 +144,20 @@ impl Control {
         self.host(run, vec![first], precedent)
     }
 
-    pub(super) fn launch(&self, cwd: &str, journal: Vec<Record>, precedent: Option<Precedent>) -> Launch {
+    /// Runs a script as far as it gets with no live call, and stores nothing. Also says how it failed, if it did.
+    pub(super) async fn rehearse(
+        &self,
+        cwd: &str,
+        journal: Vec<Record>,
+        precedent: Option<Precedent>,
+    ) -> Result<(RunState, Option<Failure>)> {
+        let launch = self.launch(cwd, journal, precedent);
+        let (sender, rehearsed) = oneshot::channel();
+        on_script_thread(move || drop(sender.send(launch.rehearse()))).map_err(Error::internal)?;
+        Ok(rehearsed.await.map_err(Error::internal)??)
+    }
+
+    fn launch(&self, cwd: &str, journal: Vec<Record>, precedent: Option<Precedent>) -> Launch {
         Launch { journal, precedent, catalog: self.catalog(cwd), sandbox: self.config.sandbox }
     }
 
@@ -184,7 +193,11 @@ pub(super) fn first_record(started: RunStarted) -> Record {
 }
 
 pub(super) fn settings_with(base: Settings, options: &RunOptions) -> Result<Settings> {
-    let limits = options.limits.unwrap_or_default().or(base.limits.unwrap_or_default());
+    let mut inherited = base.limits.unwrap_or_default();
+    if options.no_budget {
+        inherited = Limits { token_budget: None, output_budget: None, max_cost: None, ..inherited };
+    }
+    let limits = options.limits.unwrap_or_default().or(inherited);
     check_limits(&limits)?;
     let mut sandbox = base.sandbox.unwrap_or_default();
     sandbox.off = options.sandbox_off.unwrap_or(sandbox.off);

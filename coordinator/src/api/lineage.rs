@@ -3,19 +3,24 @@
 use std::{collections::HashSet, path::Path};
 
 use convoke_proto::{
-    DRY_RUNNER, Isolation, Origin, Record, ReuseRule, Run, RunStarted, TreeState, call_issued::Request, record::Kind,
+    AgentStatus, DRY_RUNNER, Isolation, Record, ReuseRule, Run, RunStarted, TreeState, call_issued::Request,
+    record::Kind,
 };
 use convoke_store::{Detail, OwnedRun, RunFilter};
 
 use super::{
     Control,
     error::{Error, Result},
+    launch::first_record,
     read::producer,
 };
 use crate::{
     catalog,
     run::{Precedent, PrecedentRules, RunState},
 };
+
+/// How many of a run's successors a resume of it weighs up. Each costs a run of the script.
+const SUCCESSORS_TRIED: usize = 5;
 
 /// An earlier run's whole journal.
 pub(super) struct Earlier {
@@ -24,10 +29,10 @@ pub(super) struct Earlier {
     pub(super) journal: Vec<Record>,
 }
 
-/// Whether a run's agents have added nothing to what it reused.
+/// Whether a run has added nothing to what it reused.
 pub(super) fn is_idle(run: &Run) -> bool {
     let counts = run.counts.unwrap_or_default();
-    counts.done == counts.reused && run.usage.unwrap_or_default().total() == 0
+    counts.done == counts.reused && run.answers == 0 && run.usage.unwrap_or_default().total() == 0
 }
 
 impl Control {
@@ -46,8 +51,8 @@ impl Control {
         Ok((owned, self.earlier(run_id).await?.ok_or_else(|| Error::not_found(format!("{run_id} has been deleted")))?))
     }
 
-    /// The newest run that descends from this one and is unfinished, or else the newest that has work of its own.
-    pub(super) async fn successor(&self, run: &Run) -> Result<Option<Run>> {
+    /// The real runs that descend from this one and are unfinished or have work of their own, newest first.
+    pub(super) async fn successors(&self, run: &Run) -> Result<Vec<Run>> {
         let project = self.runs.list(RunFilter { cwd: Some(run.cwd.clone()), ..RunFilter::default() }).await?;
         let newer: Vec<_> = project.into_iter().take_while(|other| other.run_id != run.run_id).collect();
         let (mut family, mut descendants) = (HashSet::from([run.run_id.clone()]), Vec::new());
@@ -58,8 +63,40 @@ impl Control {
                 descendants.push(other);
             }
         }
-        descendants.retain(|other| !other.status().is_finished() || (!is_idle(other) && other.runner != DRY_RUNNER));
-        Ok(descendants.into_iter().max_by_key(|other| !other.status().is_finished()))
+        descendants.retain(|other| other.runner != DRY_RUNNER && !(other.status().is_finished() && is_idle(other)));
+        descendants.reverse();
+        Ok(descendants)
+    }
+
+    /// The run that has most for `new` to reuse: the one that was named, unless an earlier resume of it has more.
+    ///
+    /// People name the same run again, and the work that its successors did must not be paid for twice. Where either
+    /// resume chose what to run again, the named run is taken at its word.
+    pub(super) async fn most_useful(&self, named: Earlier, successors: &[Run], new: &RunStarted) -> Result<Earlier> {
+        let by_cause = |run: &RunStarted| {
+            let reuse = run.reuse.as_ref().filter(|reuse| reuse.rerun.is_empty())?;
+            matches!(reuse.rule(), ReuseRule::Unspecified | ReuseRule::Anyway).then_some(reuse.keep_failures)
+        };
+        if successors.is_empty() || by_cause(new).is_none() {
+            return Ok(named);
+        }
+        let mut best = (self.hits_from(named.copy(), new).await?, named);
+        for successor in successors.iter().take(SUCCESSORS_TRIED) {
+            if let Some(later) =
+                self.earlier(&successor.run_id).await?.filter(|it| by_cause(&it.started) == by_cause(new))
+            {
+                let hits = self.hits_from(later.copy(), new).await?;
+                if hits > best.0 {
+                    best = (hits, later);
+                }
+            }
+        }
+        Ok(best.1)
+    }
+
+    async fn hits_from(&self, earlier: Earlier, new: &RunStarted) -> Result<u32> {
+        let (precedent, _) = self.precedent(earlier, new).await?;
+        Ok(self.rehearse(&new.cwd, vec![first_record(new.clone())], precedent).await?.0.reused_calls())
     }
 
     /// What `new` may reuse of `earlier`, and the files that have changed since that ran.
@@ -107,6 +144,11 @@ impl Control {
         .await
     }
 
+    pub(super) fn changed_while_at_rest(&self, earlier: &Earlier) -> Vec<String> {
+        let scripts: Vec<_> = earlier.script_paths().collect();
+        earlier.tree().map_or(Vec::new(), |tree| self.changed_paths(&tree, earlier, &scripts))
+    }
+
     /// Scripts and agent definitions are left out: editing one is a cause of its own.
     fn changed_paths(&self, tree: &TreeState, earlier: &Earlier, scripts: &[String]) -> Vec<String> {
         let mut changed = match self.differences(tree, earlier) {
@@ -141,6 +183,10 @@ impl Control {
 }
 
 impl Earlier {
+    fn copy(&self) -> Self {
+        Self { started: self.started.clone(), state: RunState::fold(&self.journal), journal: self.journal.clone() }
+    }
+
     fn kinds(&self) -> impl DoubleEndedIterator<Item = &Kind> {
         self.journal.iter().filter_map(|record| record.kind.as_ref())
     }
@@ -168,13 +214,11 @@ impl Earlier {
     /// Whether this resumed run holds nothing for `new` that its ancestor does not: no answer, turn or edit.
     fn adds_nothing_for(&self, new: &RunStarted) -> bool {
         let keeps_failures = new.reuse.as_ref().is_some_and(|reuse| reuse.keep_failures);
-        let counts = |origin| origin == Origin::Person || (origin == Origin::Worker && keeps_failures);
-        let was_told = self
-            .kinds()
-            .any(|kind| matches!(kind, Kind::Settled(it) if it.produced_by.is_none() && counts(it.origin())));
+        let has_failures = self.state.agents().any(|it| it.produced_by.is_none() && it.status() == AgentStatus::Error);
         let has_turns = self.state.agents().any(|it| it.produced_by.is_none() && it.usage() != Default::default());
         let chose_to_reuse = self.started.reuse.as_ref().is_some_and(|reuse| reuse.rule() != ReuseRule::None);
         let only_rehearsed = self.started.runner == DRY_RUNNER && new.runner != DRY_RUNNER;
-        only_rehearsed || (chose_to_reuse && is_idle(self.state.header()) && !has_turns && !was_told)
+        only_rehearsed
+            || (chose_to_reuse && is_idle(self.state.header()) && !has_turns && !(keeps_failures && has_failures))
     }
 }

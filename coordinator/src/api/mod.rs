@@ -16,18 +16,18 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use convoke_proto::{Limits, Model};
+use convoke_proto::Limits;
 use convoke_store::Runs;
 
 use self::error::Result;
 use crate::{
-    Models, SandboxLimits, UserFolders, Workspaces,
+    Models, PriceCheck, SandboxLimits, UserFolders, Workspaces,
     catalog::{AgentTypes, Catalog},
 };
 
 pub struct ControlConfig {
     pub models: Arc<Models>,
-    pub is_priced: Box<dyn Fn(&Model) -> bool + Send + Sync>,
+    pub is_priced: PriceCheck,
     /// For what a run leaves unset.
     pub limits: Limits,
     pub sandbox: SandboxLimits,
@@ -54,6 +54,7 @@ impl Control {
     fn catalog(&self, cwd: &str) -> Catalog {
         Catalog {
             models: self.config.models.clone(),
+            is_priced: self.config.is_priced.clone(),
             cwd: cwd.into(),
             user_folders: self.config.user_folders.clone(),
             agent_types: self.agent_types(cwd),

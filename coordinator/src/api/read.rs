@@ -163,11 +163,12 @@ pub(super) fn numbered(state: &RunState, number: u32) -> Result<&Agent> {
     })
 }
 
-/// An agent whose process has died is waiting, not running.
+/// Adds what the agent waits for when no worker has it. One whose process has died is waiting, not running.
 pub(super) fn present_agent(agent: &Agent, live: bool) -> Agent {
     let mut agent = agent.clone();
-    if !live && agent.status() == AgentStatus::Running {
+    if agent.status() == AgentStatus::Queued || (agent.status() == AgentStatus::Running && !live) {
         agent.set_status(AgentStatus::Queued);
+        agent.progress.get_or_insert_default().waiting_for = if live { "a free slot" } else { "a resume" }.into();
     }
     agent
 }

@@ -3,12 +3,11 @@
 use std::path::Path;
 
 use convoke_proto::{
-    Agent, AgentStatus, DRY_RUNNER, Record, ResumePlan, ResumeRunRequest, ResumeRunResponse, Reuse, ReuseRule,
+    Agent, AgentStatus, DRY_RUNNER, Record, ResumePlan, ResumeRunRequest, ResumeRunResponse, Reuse, ReuseRule, Run,
     RunContinued, RunFinished, RunStarted, Script, now_ms, record::Kind, resume_run_response::Outcome as Resumed,
     run_finished::Ending,
 };
 use convoke_store::{Commit, OwnedRun};
-use tokio::sync::oneshot;
 
 use super::{
     Control,
@@ -19,81 +18,71 @@ use super::{
 };
 use crate::{
     catalog::read_script,
-    run::{Precedent, RunState, close, on_script_thread},
+    run::{Precedent, RunState, close},
 };
 
 impl Control {
     pub(super) async fn resume(&self, request: ResumeRunRequest) -> Result<ResumeRunResponse> {
+        let (owned, earlier) = self.take_whole(&self.find(&request.run_id).await?.run_id).await?;
+        let successors = self.successors(earlier.state.header()).await?;
+        if let Some(Run { run_id, .. }) = successors.iter().find(|run| !run.status().is_finished() && !request.plan) {
+            let named = &earlier.started.run_id;
+            return Err(Error::refused(format!(
+                "{named} is already being resumed, as {run_id}. Use that run, or stop it first"
+            )));
+        }
         let mut notes = Vec::new();
-        let (owned, earlier) = self.take_to_resume(&request, &mut notes).await?;
         if request.script.is_none() && earlier.started.script.as_ref().is_some_and(file_was_edited) {
             notes.push("the script's file has been edited, but the run keeps the script it had. Pass --script to use the edits".into());
         }
-        let unfinished = !earlier.state.header().status().is_finished();
-        let (cursor, outcome) = if unfinished && self.asks_for(&request, &earlier.started, &earlier.started)? {
-            (earlier.state.length(), self.continue_run(owned, earlier, &request).await?)
+        let can_continue = !earlier.state.header().status().is_finished() && successors.is_empty();
+        let (cursor, outcome) = if can_continue && self.asks_for_the_same(&request, &earlier.started)? {
+            (earlier.state.length(), self.continue_run(owned, earlier, &request, &mut notes).await?)
         } else {
-            (0, self.run_again(owned, earlier, request).await?)
+            (0, self.run_again(owned, earlier, &successors, request, &mut notes).await?)
         };
         Ok(ResumeRunResponse { outcome: Some(outcome), cursor, notes })
     }
 
-    /// Takes the run that is named or, if the same resume has been made before, the run that came of it.
-    async fn take_to_resume(
-        &self,
-        request: &ResumeRunRequest,
-        notes: &mut Vec<String>,
-    ) -> Result<(Box<dyn OwnedRun>, Earlier)> {
-        let (owned, named) = self.take_whole(&self.find(&request.run_id).await?.run_id).await?;
-        let Some(successor) = self.successor(named.state.header()).await? else { return Ok((owned, named)) };
-        let (named_id, id) = (&named.started.run_id, &successor.run_id);
-        if !successor.live {
-            let (owned, later) = self.take_whole(id).await?;
-            if !request.keep_failures && self.asks_for(request, &named.started, &later.started)? {
-                notes.push(format!("{named_id} has been resumed before, so this goes on from {id}"));
-                return Ok((owned, later));
-            }
-        }
-        if !successor.status().is_finished() && !request.plan {
-            return Err(Error::refused(format!(
-                "{named_id} is already being resumed, as {id}. Use that run, or stop it first"
-            )));
-        }
-        notes.push(format!("{id} did more work after {named_id}, which is not reused. Resume {id} to keep it"));
-        Ok((owned, named))
-    }
-
-    /// Whether this request, made of `base`, asks for the very work that `run` was started to do.
-    fn asks_for(&self, request: &ResumeRunRequest, base: &RunStarted, run: &RunStarted) -> Result<bool> {
+    /// Whether a request is for the very work that `run` was started to do.
+    fn asks_for_the_same(&self, request: &ResumeRunRequest, run: &RunStarted) -> Result<bool> {
         let options = request.options.clone().unwrap_or_default();
-        let text = |script: Option<&Script>| script.map(|script| (script.source.clone(), script.meta_json.clone()));
-        let same_model = match options.model {
-            Some(_) => self.models_for(base, &options)?.1 == run.default_model,
-            None => base.default_model == run.default_model,
+        let same_text = |new: &Script| {
+            run.script.as_ref().is_some_and(|old| (&old.source, &old.meta_json) == (&new.source, &new.meta_json))
         };
         Ok(request.rerun.is_empty()
             && matches!(request.rule(), ReuseRule::Unspecified | ReuseRule::Anyway)
-            && text(request.script.as_ref().or(base.script.as_ref())) == text(run.script.as_ref())
-            && options.args_json.as_ref().or(base.args_json.as_ref()) == run.args_json.as_ref()
-            && self.runner_for(base, &options)? == run.runner
-            && same_model)
+            && request.script.as_ref().is_none_or(same_text)
+            && (options.args_json.is_none() || options.args_json == run.args_json)
+            && self.runner_for(run, &options)? == run.runner
+            && (options.model.is_none() || self.models_for(run, &options)?.1 == run.default_model))
     }
 
     async fn run_again(
         &self,
         mut owned: Box<dyn OwnedRun>,
         earlier: Earlier,
+        successors: &[Run],
         request: ResumeRunRequest,
+        notes: &mut Vec<String>,
     ) -> Result<Resumed> {
         let ResumeRunRequest { script, options, rule, rerun, keep_failures, plan, .. } = request;
         let mut base = RunStarted { settings: earlier.state.header().settings.clone(), ..earlier.started.clone() };
         let script = script.or(base.script.take()).unwrap_or_default();
         let reuse = Reuse { resumed_from: base.run_id.clone(), rule, rerun, keep_failures };
-        let started =
+        let mut started =
             RunStarted { reuse: Some(reuse.clone()), ..self.describe(base, script, options.unwrap_or_default())? };
 
         let takes_over = !earlier.state.header().status().is_finished() && started.runner != DRY_RUNNER;
         let unfinished = takes_over.then(|| RunState::fold(&earlier.journal));
+        let earlier = self.most_useful(earlier, successors, &started).await?;
+        if earlier.started.run_id != reuse.resumed_from {
+            notes.push(format!(
+                "{} has been resumed before, and {} has more to reuse",
+                reuse.resumed_from, earlier.started.run_id
+            ));
+            started.reuse.get_or_insert_default().resumed_from.clone_from(&earlier.started.run_id);
+        }
         let (precedent, changed_paths) = self.precedent(earlier, &started).await?;
         if plan {
             let (cwd, plan) = (started.cwd.clone(), ResumePlan { changed_paths, ..ResumePlan::default() });
@@ -123,7 +112,17 @@ impl Control {
         mut owned: Box<dyn OwnedRun>,
         earlier: Earlier,
         request: &ResumeRunRequest,
+        notes: &mut Vec<String>,
     ) -> Result<Resumed> {
+        let (changed, earlier) =
+            self.blocking(|control| Ok((control.changed_while_at_rest(&earlier), earlier))).await?;
+        if !changed.is_empty() {
+            let more = if changed.len() > 3 { format!(" and {} more", changed.len() - 3) } else { String::new() };
+            notes.push(format!(
+                "its finished calls stand, although files have changed since: {}{more}",
+                changed[..changed.len().min(3)].join(", ")
+            ));
+        }
         let Earlier { started, state, mut journal } = earlier;
         let settings = state.header().settings.clone().unwrap_or_default();
         let settings = settings_with(settings, &request.options.clone().unwrap_or_default())?;
@@ -156,10 +155,7 @@ impl Control {
         precedent: Option<Precedent>,
         plan: ResumePlan,
     ) -> Result<Resumed> {
-        let launch = self.launch(cwd, journal, precedent);
-        let (sender, rehearsed) = oneshot::channel();
-        on_script_thread(move || drop(sender.send(launch.rehearse()))).map_err(Error::internal)?;
-        let (state, error) = rehearsed.await.map_err(Error::internal)??;
+        let (state, error) = self.rehearse(cwd, journal, precedent).await?;
         let kept = |agent: &Agent| matches!(agent.status(), AgentStatus::Done | AgentStatus::Error);
         let (hits, misses) = state.agents().map(|agent| present_agent(agent, false)).partition(kept);
         Ok(Resumed::Plan(ResumePlan { hits, misses, error, ..plan }))

@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use convoke_proto::{
-    Answer, AnswerCheckpointRequest, CallSettled, Command, ControlAgentRequest, Origin, Outcome, PauseReason, Run,
-    RunFinished, RunPaused, RunStatus, Suspend, command, record::Kind, run_finished::Ending,
+    AgentStatus, Answer, AnswerCheckpointRequest, CallSettled, Command, ControlAgentRequest, Origin, Outcome,
+    PauseReason, Run, RunFinished, RunPaused, RunStatus, Suspend, agent_command, command, record::Kind,
+    run_finished::Ending,
 };
 use convoke_store::Detail;
 
@@ -101,7 +102,16 @@ impl Control {
                 .is_some_and(|agent| !agent.view.status().is_open() || Some(marks(agent)) != before)
         };
         let not_running = Error::refused(format!("{run_id} is not running. `convoke resume {run_id}` continues it"));
-        self.carry_out(&run_id, command::Kind::Agent(command), heeded, |_| Err(not_running)).await.map(drop)
+        let cancels = matches!(command.kind, Some(agent_command::Kind::Cancel(_)));
+        self.carry_out(&run_id, command::Kind::Agent(command), heeded, |_| Err(not_running)).await?;
+
+        let (state, _) = self.state(&run_id).await?;
+        let took_effect = state.agent_of_call(call).is_some_and(|agent| match agent.view.status() {
+            AgentStatus::Skipped => cancels,
+            AgentStatus::Error if cancels => true,
+            _ => Some(marks(agent)) != before,
+        });
+        if took_effect { Ok(()) } else { Err(Error::refused("the agent or its run ended first")) }
     }
 
     async fn unfinished(&self, prefix: &str) -> Result<Run> {

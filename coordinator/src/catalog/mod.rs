@@ -8,7 +8,7 @@ mod workflows;
 use std::{path::PathBuf, sync::Arc};
 
 use convoke_proto::{
-    AgentSpec, DRY_RUNNER, Effort, ErrorCode, Failure, Isolation, Limits, NATIVE_RUNNER, RunStarted, Script,
+    AgentSpec, DRY_RUNNER, Effort, ErrorCode, Failure, Isolation, Limits, Model, NATIVE_RUNNER, RunStarted, Script,
 };
 
 pub(crate) use self::{
@@ -19,10 +19,14 @@ pub(crate) use self::{
 pub use self::{models::Models, places::UserFolders, workflows::read_script};
 use crate::script::{AgentCall, ChildRef};
 
+/// Whether the cost of a model's requests will be known.
+pub type PriceCheck = Arc<dyn Fn(&Model) -> bool + Send + Sync>;
+
 /// The names as one run sees them.
 #[derive(Clone)]
 pub(crate) struct Catalog {
     pub(crate) models: Arc<Models>,
+    pub(crate) is_priced: PriceCheck,
     pub(crate) cwd: PathBuf,
     pub(crate) user_folders: UserFolders,
     pub(crate) agent_types: AgentTypes,
@@ -72,6 +76,16 @@ impl Catalog {
             untimed: call.timeout_ms == Some(None),
             stall_ms: call.stall_ms,
             retries: call.retries.map(|retries| retries.min(Limits::MAX_RETRIES)),
+        })
+    }
+
+    /// Why a cost ceiling could not be kept with this model, if it could not.
+    pub(crate) fn price_problem(&self, model: &Model, runner: &str) -> Option<String> {
+        (runner != DRY_RUNNER && !(self.is_priced)(model)).then(|| {
+            format!(
+                "the price of {model} is not known, so the cost ceiling cannot be kept. Give its `input` and `output` \
+                 prices under [models.\"{model}\"] in config.toml, or use --token-budget"
+            )
         })
     }
 

@@ -1,9 +1,9 @@
 //! Budgets: what a script reads of them, and whether they let another call start.
 
-use convoke_proto::{ErrorCode, Failure};
+use convoke_proto::{AgentSpec, ErrorCode, Failure};
 
 use super::RunState;
-use crate::script::BudgetReading;
+use crate::{catalog::Catalog, script::BudgetReading};
 
 /// What `budget` shows: the output budget when there is one, and otherwise the token budget.
 pub(super) fn reading(state: &RunState) -> BudgetReading {
@@ -13,13 +13,14 @@ pub(super) fn reading(state: &RunState) -> BudgetReading {
     }
 }
 
-/// Why a call of this phase may not start, if it may not.
-pub(super) fn refusal(state: &RunState, phase: &str) -> Option<Failure> {
-    let (limits, usage) = (state.limits(), state.usage_with_reused());
-    let in_phase = phase_spend(state, phase);
+/// Why a call may not start, if it may not.
+pub(super) fn refusal(state: &RunState, spec: &AgentSpec, catalog: &Catalog) -> Option<Failure> {
+    // Gaps in an earlier run's figures cannot be mended, so only this run's hold it up.
+    let (limits, usage, own) = (state.limits(), state.usage_with_reused(), state.usage());
+    let in_phase = phase_spend(state, &spec.phase);
     let token_budgets = [
         (limits.token_budget, usage.total(), "the token budget", "Resume with a higher --token-budget"),
-        (limits.output_budget, state.usage().output, "the output budget", "Resume with a higher --output-budget"),
+        (limits.output_budget, own.output, "the output budget", "Resume with a higher --output-budget"),
         (
             in_phase.map(|(budget, _)| budget),
             in_phase.map_or(0, |(_, spent)| spent),
@@ -30,24 +31,28 @@ pub(super) fn refusal(state: &RunState, phase: &str) -> Option<Failure> {
     for (budget, spent, name, fix) in token_budgets {
         let message = match budget {
             Some(budget) if spent >= budget => format!("{name} is used up ({spent} of {budget} tokens). {fix}"),
-            Some(_) if usage.unreported => unmetered(name),
+            Some(_) if own.unreported => unmetered(name),
             _ => continue,
         };
         return Some(Failure::new(ErrorCode::TokenBudgetExhausted, message));
     }
 
     let ceiling = limits.max_cost?;
-    let message = if usage.cost >= ceiling {
+    let message = if ceiling_is_reached(state) {
         format!("the cost ceiling is reached (${:.4} of ${ceiling}). Resume with a higher --max-cost", usage.cost)
-    } else if usage.unreported {
+    } else if own.unreported {
         unmetered("the cost ceiling")
-    } else if usage.unpriced {
-        "a model has no known price, so the cost ceiling cannot be kept. Give its price under [models] in config.toml"
+    } else if own.unpriced {
+        "a request's cost is not known, so the cost ceiling cannot be kept. Resume with --no-budget to go on without it"
             .into()
     } else {
-        return None;
+        catalog.price_problem(spec.model.as_ref()?, &spec.runner)?
     };
     Some(Failure::new(ErrorCode::CostLimitExceeded, message))
+}
+
+pub(super) fn ceiling_is_reached(state: &RunState) -> bool {
+    state.limits().max_cost.is_some_and(|ceiling| state.usage_with_reused().cost >= ceiling)
 }
 
 /// A warning for a phase that has used most of its budget.
@@ -64,6 +69,6 @@ fn phase_spend(state: &RunState, phase: &str) -> Option<(u64, u64)> {
 
 fn unmetered(limit: &str) -> String {
     format!(
-        "the provider did not report its token usage, so {limit} cannot be kept. Use a provider that does, or run without it"
+        "the provider did not report its token usage, so {limit} cannot be kept. Use a provider that does, or pass --no-budget"
     )
 }

@@ -30,7 +30,7 @@ impl Launch {
         Core::new(self.journal, self.precedent, self.catalog, self.sandbox, now_ms())
     }
 
-    /// Runs the script as far as it gets with no live call, and stores nothing. Also says how it failed, if it did.
+    /// Drives a core with no store and no worker.
     pub(crate) fn rehearse(self) -> Result<(RunState, Option<Failure>), Failure> {
         let catalog = self.catalog.clone();
         let mut core = self.core()?;

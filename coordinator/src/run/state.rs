@@ -26,6 +26,7 @@ pub(crate) struct RunState {
     notices: HashSet<String>,
     reused_usage: Usage,
     admitted_calls: u32,
+    reused_calls: u32,
     tree_unrecorded: bool,
     length: u64,
 }
@@ -189,7 +190,9 @@ impl RunState {
 
     fn settle(&mut self, settled: &CallSettled, at_ms: u64) -> Change {
         let failure = settled.outcome.as_ref().and_then(Outcome::failure).cloned();
+        self.reused_calls += u32::from(settled.produced_by.is_some());
         if let Some(asked) = self.questions.remove(&settled.call) {
+            self.run.answers += u32::from(settled.produced_by.is_none() && settled.origin() == Origin::Person);
             let label = format!("checkpoint: {}", asked.question.unwrap_or_default().prompt);
             return match failure {
                 Some(_) => self.fail(Some(settled.call), FailedCall { agent: None, label, failure }),
@@ -328,7 +331,12 @@ impl RunState {
         let failures = self.failures.iter().filter(|(call, failed)| !accepted(call, failed));
         let worktrees = self.agents().filter_map(|agent| {
             let worktree = agent.progress.as_ref()?.worktree.as_deref()?;
-            Some(KeptWork { agent: agent.number, label: agent.label.clone(), worktree: Some(worktree.clone()) })
+            Some(KeptWork {
+                agent: agent.number,
+                label: agent.label.clone(),
+                worktree: Some(worktree.clone()),
+                status: agent.status,
+            })
         });
         Run {
             failures: failures.map(|(_, failed)| failed.clone()).collect(),
@@ -374,6 +382,11 @@ impl RunState {
     /// The agents and checkpoints so far, which is what the agent cap counts.
     pub(crate) fn admitted_calls(&self) -> u32 {
         self.admitted_calls
+    }
+
+    /// Agents and checkpoints alike.
+    pub(crate) fn reused_calls(&self) -> u32 {
+        self.reused_calls
     }
 
     pub(crate) fn has_noticed(&self, notice: &str) -> bool {

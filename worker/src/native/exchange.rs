@@ -142,7 +142,7 @@ impl Session<'_> {
 
     fn priced(&self, Spent { usage, billed }: Spent) -> Usage {
         // Other servers that report a cost do not say in what currency.
-        let cost = self.facts.cost(&usage).or(billed.filter(|_| self.provider.name == "openrouter"));
+        let cost = self.facts.cost(&usage).or(billed.filter(|_| self.provider.reports_cost()));
         Usage { cost: cost.unwrap_or(0.0), unpriced: cost.is_none(), ..usage }
     }
 

@@ -93,7 +93,7 @@ impl Providers {
     }
 
     pub fn is_priced(&self, model: &Model) -> bool {
-        self.facts(model).prices.is_some()
+        self.facts(model).prices.is_some() || self.get(&model.provider).is_some_and(Provider::reports_cost)
     }
 
     /// Every variable that may hold a key.
@@ -184,6 +184,10 @@ impl Provider {
 
     fn missing_key(&self) -> Option<&str> {
         self.key_variable.as_deref().filter(|_| self.key.is_none())
+    }
+
+    pub(crate) fn reports_cost(&self) -> bool {
+        self.name == "openrouter"
     }
 
     fn offer(&self) -> ProviderOffer {

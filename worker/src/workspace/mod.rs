@@ -14,7 +14,7 @@ mod worktrees;
 pub use apply::{Applied, apply};
 pub use error::WorkspaceError;
 pub use root::root_of;
-pub use worktrees::{Checkout, Worktrees};
+pub use worktrees::{Checkout, Worktrees, has_more_than_its_branch};
 
 type Result<T, E = WorkspaceError> = std::result::Result<T, E>;
 

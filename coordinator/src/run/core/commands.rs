@@ -11,15 +11,16 @@ impl Core {
     /// A command that no longer applies is dropped; its sender sees from the journal what came of it.
     pub(super) fn obey(&mut self, command: command::Kind) {
         match command {
-            command::Kind::Stop(_) if self.is_ending() => self.signal_all(&job_signal::Kind::Cancel(Cancel {})),
             command::Kind::Pause(_) if self.is_ending() => self.signal_all(&job_signal::Kind::Suspend(Suspend {})),
-            _ if self.is_ending() => {}
             command::Kind::Pause(_) => {
                 self.pause(RunPaused { reason: PauseReason::User.into(), ..RunPaused::default() })
             }
-            command::Kind::Stop(reason) => self.end(Ending::Stopped(reason)),
+            command::Kind::Stop(reason) => {
+                self.winding_down.take_if(|down| matches!(down, WindDown::Ending(ending) if is_at_limit(ending)));
+                self.end(Ending::Stopped(reason));
+            }
             command::Kind::Answer(answer) => {
-                if self.state.questions().contains_key(&answer.call) {
+                if !self.is_ending() && self.state.questions().contains_key(&answer.call) {
                     self.settle(answer.call, Outcome::json(answer.value_json), Origin::Person);
                 }
             }
@@ -62,7 +63,7 @@ impl Core {
             return;
         }
         // A run that meets a limit is usually resumed with a higher one, and would pay again for what was cancelled.
-        if !matches!(&ending, Ending::Error(error) if error.code().is_limit()) {
+        if !is_at_limit(&ending) {
             self.signal_all(&job_signal::Kind::Cancel(Cancel {}));
         } else if !self.running.is_empty() {
             self.notice("a limit has been reached. The run ends when the calls in flight have finished".into());
@@ -70,7 +71,7 @@ impl Core {
         self.winding_down = Some(WindDown::Ending(ending));
     }
 
-    fn signal_all(&mut self, signal: &job_signal::Kind) {
+    pub(super) fn signal_all(&mut self, signal: &job_signal::Kind) {
         for call in self.running.keys().copied().collect::<Vec<_>>() {
             self.signal(call, signal.clone());
         }
@@ -81,4 +82,8 @@ impl Core {
             self.commit.signals.push((call, JobSignal { kind: Some(signal) }));
         }
     }
+}
+
+fn is_at_limit(ending: &Ending) -> bool {
+    matches!(ending, Ending::Error(error) if error.code().is_limit())
 }

@@ -2,7 +2,7 @@
 
 use convoke_proto::{
     AgentSpec, CallDispatched, CallProgressed, CallRequeued, ErrorCode, Failure, Inheritance, Job, JobReport, Origin,
-    Outcome, PauseReason, RunPaused, job_end, record::Kind,
+    Outcome, PauseReason, RunPaused, Suspend, job_end, job_signal, record::Kind,
 };
 
 use super::{Core, Intent, OpenCall, WindDown};
@@ -23,7 +23,7 @@ impl Core {
         {
             // A call that was cancelled or restarted while it waited has left a stale entry behind.
             let Some(open) = self.open.get(&call).filter(|_| !self.running.contains_key(&call)) else { continue };
-            if let Some(mut refusal) = budget::refusal(&self.state, &open.spec.phase) {
+            if let Some(mut refusal) = budget::refusal(&self.state, &open.spec, &self.catalog) {
                 if let Some(last) = self.state.agent_of_call(call).and_then(|agent| agent.view.failure.as_ref()) {
                     refusal.message +=
                         &format!(". This was to be a retry, after {}: {}", last.code().name(), last.message);
@@ -62,7 +62,12 @@ impl Core {
     pub(super) fn take_report(&mut self, JobReport { call, progress, end }: JobReport) {
         let Some(&intent) = self.running.get(&call) else { return };
         if progress.is_some() {
+            let was_reached = budget::ceiling_is_reached(&self.state);
             self.record(Kind::Progressed(CallProgressed { call, progress }));
+            // Money is a hard limit: sessions stop at their next turn, and a resume with a higher one carries them on.
+            if !was_reached && budget::ceiling_is_reached(&self.state) {
+                self.signal_all(&job_signal::Kind::Suspend(Suspend {}));
+            }
         }
         let Some(end) = end.and_then(|end| end.kind) else { return };
         self.running.remove(&call);

@@ -23,7 +23,7 @@ use std::{
 
 use convoke_proto::{
     AgentSpec, CallRef, CallSettled, ErrorCode, Failure, Origin, Outcome, PauseReason, Record, RunContinued, RunPaused,
-    RunStarted, RunStatus, Script, ScriptNote, Settings, record::Kind, run_finished::Ending, script_note,
+    RunStarted, RunStatus, Script, ScriptNote, Settings, outcome, record::Kind, run_finished::Ending, script_note,
 };
 use convoke_store::{Commit, Inbound};
 
@@ -290,6 +290,11 @@ impl Core {
             .map(|(open, outcome)| (open.call, outcome))
             .collect();
         for (call, outcome) in outcomes {
+            if let (Some(outcome::Result::ValueJson(default)), Some(asked)) =
+                (&outcome.result, &self.state.questions()[&call].question)
+            {
+                self.notice(format!("nobody answered {:?}, so it takes its default, {default}", asked.prompt));
+            }
             self.settle(call, outcome, Origin::Rule);
         }
     }

@@ -110,7 +110,8 @@ fn every_budget_binds_queued_calls_and_lets_those_in_flight_finish() {
         ("phase('P', { budget: 330 });", two, ErrorCode::TokenBudgetExhausted),
     ] {
         let sim = Sim::start(&format!("{prelude} return {}", fan_out(50)), limits).finish(&[]);
-        assert_eq!((sim.error(), sim.jobs.len(), sim.signals.len()), (code, 4, 0), "{limits:?}");
+        let cancelled = sim.signals.iter().any(|(_, signal)| matches!(signal, job_signal::Kind::Cancel(_)));
+        assert_eq!((sim.error(), sim.jobs.len(), cancelled), (code, 4, false), "{limits:?}");
         assert_eq!(sim.run().counts.unwrap(), Counts { total: 50, done: 4, skipped: 46, ..Default::default() });
     }
 }
@@ -192,7 +193,7 @@ fn a_run_that_meets_its_cap_lets_its_calls_finish_unless_it_is_stopped() {
     assert_eq!((sim.running(), sim.signals.len()), (vec!["b"], 0));
     sim.command(command::Kind::Stop(String::new()));
     assert_eq!(sim.signals, [(2, job_signal::Kind::Cancel(Cancel {}))]);
-    assert_eq!(sim.finish(&[]).error(), ErrorCode::AgentLimitExceeded);
+    assert_eq!(sim.finish(&[]).run().status(), RunStatus::Aborted);
 }
 
 #[test]
@@ -212,4 +213,10 @@ fn a_retry_that_the_budget_refuses_still_names_why_it_was_needed() {
     let mut sim = Sim::start("await agent('a', { retries: 1 })", Limits { token_budget: Some(1), ..slots(1) });
     sim.settle("a", broken(ErrorCode::AgentTimeout));
     assert!(sim.run().error.unwrap().message.contains("after AGENT_TIMEOUT: it broke"));
+}
+
+#[test]
+fn a_call_whose_price_is_unknown_never_starts_under_a_cost_ceiling() {
+    let sim = Sim::start("await agent('a', { model: 'local/unpriced' })", Limits { max_cost: Some(9.0), ..slots(1) });
+    assert_eq!((sim.error(), sim.jobs.len()), (ErrorCode::CostLimitExceeded, 0));
 }

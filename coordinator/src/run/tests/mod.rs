@@ -82,6 +82,7 @@ impl Sim {
             Models { offers: vec![ProviderOffer { name: "local".into(), ..Default::default() }], ..Default::default() };
         let catalog = Catalog {
             models: Arc::new(models),
+            is_priced: Arc::new(|model| model.id != "unpriced"),
             cwd: "/project".into(),
             user_folders: Default::default(),
             agent_types: Default::default(),

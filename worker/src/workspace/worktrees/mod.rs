@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use convoke_proto::Worktree;
 
+pub use self::settle::has_more_than_its_branch;
 use self::slot::Slot;
 use super::{
     Result, WorkspaceError, files,

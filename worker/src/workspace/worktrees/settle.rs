@@ -21,6 +21,13 @@ use crate::workspace::{
     },
 };
 
+/// How a reason marks what the branch does not hold.
+const LEFT_BEHIND: &str = "only in the checkout";
+
+pub fn has_more_than_its_branch(worktree: &Worktree) -> bool {
+    worktree.reason.contains(LEFT_BEHIND)
+}
+
 impl Worktrees {
     /// Removes a checkout that its agent left untouched. Any other is kept, and its work is imported as a branch.
     ///
@@ -37,9 +44,7 @@ impl Worktrees {
         }
         slot.ok_or_else(|| WorkspaceError::NotOurs(worktree.path.clone().into()))
             .and_then(|slot| settle(&slot))
-            .unwrap_or_else(|error| {
-                kept(format!("its work could not be imported, and is only in the checkout: {error}"))
-            })
+            .unwrap_or_else(|error| kept(format!("its work could not be imported, and is {LEFT_BEHIND}: {error}")))
     }
 }
 
@@ -72,11 +77,11 @@ fn settle(slot: &Slot) -> Result<Option<Worktree>> {
     reasons.extend(listed("uncommitted changes", found.changes.keys().map(|path| files::name_of(path))));
     reasons.extend(listed("commits set aside", history.aside.iter().map(|(name, _)| name.clone())));
     for (what, paths) in [("ignored files", &found.ignored), ("nested repositories", &found.nested)] {
-        reasons.extend(listed(&format!("{what}, only in the checkout"), paths.iter().map(|path| files::name_of(path))));
+        reasons.extend(listed(&format!("{what}, {LEFT_BEHIND}"), paths.iter().map(|path| files::name_of(path))));
     }
     if reasons.is_empty() {
         if history.has_objects {
-            reasons.push("staged or dropped work, only in the checkout's .git".into());
+            reasons.push(format!("staged or dropped work, {LEFT_BEHIND}'s .git"));
         } else if let Some(reason) = listed("files that git does not see", found.strays(&checkout)?.into_iter()) {
             reasons.push(reason);
         } else if receipt.imported.is_some() {
