@@ -150,3 +150,26 @@ fn a_timeout_uses_the_retries_and_then_gives_null() {
     assert_eq!(json!([run["result"], run["failures"][0]["code"]]), json!([[null], "AGENT_TIMEOUT"]));
     assert_eq!(project.json(&["show", id(&run), "--agent", "1"], 0)["retries"], 1);
 }
+
+#[test]
+fn the_cost_ceiling_stops_a_session_between_turns_and_a_resume_carries_it_on() {
+    let project = Project::new();
+    project.configure("[models.\"local/m1\"]\ninput = 1000\noutput = 10000");
+    project
+        .model
+        .script(|request| if request.turn < 30 { bash(&format!("echo {}", request.turn)) } else { Reply::default() });
+    let run = project.run("return agent('<<a>>')", &["--max-cost", "0.5"], 1);
+    assert_eq!(run["error"]["code"], "COST_LIMIT_EXCEEDED");
+    assert!(project.model.requests().len() < 30, "{run}");
+    assert_eq!(project.json(&["resume", id(&run), "--no-budget"], 0)["result"], "re:a");
+    assert_eq!(project.model.requests().len(), 31);
+}
+
+#[test]
+fn a_stream_that_is_always_cut_fails_with_its_cause_and_frees_its_slot() {
+    let project = Project::new();
+    project.model.script(|request| if index(request) == 0 { Reply::cut() } else { Reply::default() });
+    let run = project.run(&format!("return {}", fan_out(2)), &["--concurrency", "1"], 3);
+    assert_eq!((&run["result"], project.model.tags()["n0"]), (&json!([null, "re:n1"]), 6));
+    assert_has(run["failures"][0]["message"].as_str().unwrap(), "stream");
+}

@@ -199,18 +199,38 @@ fn a_paused_run_that_is_resumed_with_an_edit_cannot_be_continued_as_well() {
 }
 
 #[test]
-fn the_same_resume_made_twice_goes_on_from_the_first() {
+fn naming_the_same_run_again_does_not_pay_again_for_what_its_resumes_did() {
     let project = Project::new();
     project.model.script(failing(&["a"]));
-    let first = project.run("if (await agent('<<a>>')) await checkpoint('Go?'); return agent('<<b>>')", &[], 3);
+    let body = "if (await agent('<<a>>')) await checkpoint('Go?'); await agent('<<b>>');";
+    let first = project.run(body, &[], 3);
     project.model.script(|_| Reply::default());
-    let paused = project.json(&["resume", id(&first)], 4);
-    assert_has(&project.convoke(&["resume", id(&first), "--rerun", "1"], 2).err, id(&paused));
-
+    let paused = project.json(&["resume", id(&first), "--max-agents", "7"], 4);
+    assert_has(&project.convoke(&["resume", id(&first)], 2).err, id(&paused));
     project.convoke(&["answer", id(&paused), "yes"], 0);
-    let (continued, live) = project.resume(&first, &[]);
-    assert_eq!((id(&continued), live), (id(&paused), vec!["b".to_owned()]));
-    assert!(project.resume(&first, &[]).1.is_empty());
+    assert_eq!(project.resume(&paused, &[]).1, ["b"]);
+
+    let longer = project.script(&format!("{body} await agent('<<c>>')"));
+    let (edited, live) = project.resume(&first, &["--script", &longer]);
+    assert_eq!((live, edited["resumedFrom"].as_str()), (vec!["c".to_owned()], Some(id(&paused))));
+    assert_has(&project.convoke(&["resume", id(&first)], 0).err, "up to 1000 agents");
+    assert_eq!(project.model.requests().len(), 1);
+    project.model.clear();
+    project.json(&["resume", id(&first), "--reuse", "prefix"], 4);
+    assert_eq!(project.model.requests().len(), 1);
+}
+
+#[test]
+fn a_dry_run_of_a_paused_run_leaves_it_to_be_continued_and_changed_files_are_named() {
+    let project = Project::new();
+    project.model.script(|request| request.steps(&[bash("cat a.txt")]));
+    let paused = project.run("await agent('<<a>>'); await checkpoint('Go?')", &[], 4);
+    project.convoke(&["resume", id(&paused), "--dry-run"], 4);
+    project.convoke(&["answer", id(&paused), "yes"], 0);
+    project.write("a.txt", "edited\n");
+    let continued = project.convoke(&["resume", id(&paused), "--json"], 0);
+    assert_eq!(id(&continued.json()), id(&paused));
+    assert_has(&continued.err, "files have changed since: a.txt");
 }
 
 #[test]

@@ -89,16 +89,27 @@ fn checkpoints_are_asked_until_they_are_answered() {
     let body = "return JSON.stringify([
         await checkpoint('Go on?'),
         await checkpoint('Which one?', { kind: 'select', choices: ['red', 'blue'] }),
-        await checkpoint('How many?', { kind: 'input' }),
+        await (log('the plan'), checkpoint)('How many?', { kind: 'input' }),
         await checkpoint('Keep it?', { default: false }),
         await checkpoint('From afar?')])";
     let mut terminal = Terminal::run(&project, body, &[]);
     terminal.answer("Go on?", "");
     terminal.answer("Answer yes or no", "y");
     terminal.answer("2) blue", "2");
+    terminal.expect("the plan");
     terminal.answer("How many?", "12");
     terminal.answer("Keep it?", "");
     terminal.expect("From afar?");
     project.convoke(&["answer", "case", "yes"], 0);
     terminal.expect(r#"[true,"blue","12",false,true]"#);
+}
+
+#[test]
+fn the_end_of_the_input_pauses_a_run_at_its_checkpoint() {
+    let project = Project::new();
+    let mut terminal = Terminal::run(&project, "await checkpoint('Go on?', { default: true })", &[]);
+    terminal.expect("> ");
+    terminal.master.write_all(b"\x04").unwrap();
+    terminal.expect("convoke resume");
+    assert_eq!(terminal.child.wait().unwrap().code(), Some(4));
 }

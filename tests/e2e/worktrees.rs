@@ -172,3 +172,18 @@ fn a_stopped_agent_is_resumed_in_the_worktree_that_holds_its_edits() {
     project.convoke(&["apply", id(&resumed)], 0);
     assert_eq!(project.read("notes"), "one\ntwo\n");
 }
+
+#[test]
+fn apply_says_what_is_half_done_and_what_it_could_not_bring() {
+    let project = Project::new();
+    project.write(".gitignore", "out/\n");
+    project.commit();
+    project
+        .model
+        .script(|request| request.steps(&[bash("touch half; mkdir out; touch out/report"), Reply::refuse(400, "no")]));
+    let run = project.run(&isolated(1), &[], 3);
+    let said = project.convoke(&["apply", id(&run)], 0).err;
+    for part in ["may be half done", "not all of its work is on the branch", only_kept(&run).0.to_str().unwrap()] {
+        assert_has(&said, part);
+    }
+}

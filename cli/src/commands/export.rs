@@ -30,6 +30,7 @@ pub(super) async fn export(run_id: String, dir: &Path, force: bool, json: bool) 
     }
     let cannot_write = |error: io::Error| Error::failed(format!("cannot write to {}: {error}", dir.display()));
     fs::create_dir_all(dir.join(TRANSCRIPTS)).map_err(cannot_write)?;
+    remove_transcripts(&dir.join(TRANSCRIPTS)).map_err(cannot_write)?;
     let mut journal = BufWriter::new(File::create(dir.join(JOURNAL)).map_err(cannot_write)?);
     while let Some(part) = parts.try_next().await? {
         write_part(dir, &mut journal, &part).map_err(cannot_write)?;
@@ -43,6 +44,19 @@ pub(super) async fn export(run_id: String, dir: &Path, force: bool, json: bool) 
         ui::say(&format!("Wrote {SCRIPT}, {JOURNAL} and {TRANSCRIPTS}/ to {}\n", dir.display()));
     }
     Ok(Exit::Done)
+}
+
+/// An earlier export's transcripts would pass for this run's.
+fn remove_transcripts(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry.file_name();
+        let number = name.to_str().and_then(|name| name.strip_prefix("agent-")?.strip_suffix(".jsonl"));
+        if number.is_some_and(|number| number.parse::<u32>().is_ok()) {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 fn write_part(dir: &Path, journal: &mut dyn Write, part: &ExportRunResponse) -> io::Result<()> {

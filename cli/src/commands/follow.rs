@@ -1,6 +1,10 @@
 //! Following a run until it comes to rest: progress, checkpoints and Ctrl-C.
 
-use std::{future::pending, time::Duration};
+use std::{
+    future::pending,
+    io::{IsTerminal, stdin},
+    time::Duration,
+};
 
 use convoke_coordinator::{Control, json};
 use convoke_proto::{
@@ -69,7 +73,7 @@ pub(super) async fn follow(
 ) -> Result<Run, Error> {
     let mut news = call(WatchRunRequest { run_id: run_id.into(), cursor }, |it| control.watch_run(it)).await?;
     let (mut progress, mut prompt, mut run) = (Progress::new(), Prompt::default(), Run::default());
-    let mut pausing = false;
+    let (mut pausing, at_keyboard) = (false, interrupts.is_some() && stdin().is_terminal());
     loop {
         tokio::select! {
             response = news.try_next() => {
@@ -78,13 +82,19 @@ pub(super) async fn follow(
                 progress.take(response.events, &run);
             }
             () = tokio::time::sleep(TICK) => {}
-            (call_number, answer) = prompt.answer() => {
-                let request = AnswerCheckpointRequest { run_id: run.run_id.clone(), answer, call: Some(call_number) };
-                match call(request, |it| control.answer_checkpoint(it)).await {
-                    Ok(answered) => run.questions = answered.run.unwrap_or_default().questions,
-                    Err(error) => prompt.reject(&error.message),
+            answer = prompt.answer(), if !pausing => match answer {
+                Some((number, answer)) => {
+                    let request = AnswerCheckpointRequest { run_id: run.run_id.clone(), answer, call: Some(number) };
+                    if let Err(error) = call(request, |it| control.answer_checkpoint(it)).await {
+                        prompt.reject(&error.message);
+                    }
                 }
-            }
+                // Ctrl-D: nobody will answer here.
+                None => {
+                    pausing = true;
+                    pause_in_background(control, run_id);
+                }
+            },
             () = Interrupts::next(&mut interrupts) => {
                 if std::mem::replace(&mut pausing, true) {
                     drop(progress);
@@ -95,14 +105,15 @@ pub(super) async fn follow(
                 pause_in_background(control, run_id);
             }
         }
-        let attended = interrupts.is_some() && !run.settings.as_ref().is_none_or(|settings| settings.headless);
-        let asked = run.questions.first().filter(|_| attended && run.live && !pausing);
-        // The question and the answer being typed have the screen to themselves.
-        if asked.is_some() {
-            progress.hide();
+        let attended = at_keyboard && !run.settings.as_ref().is_none_or(|settings| settings.headless);
+        // A question and the answer being typed have the screen to themselves, below all that was logged before it.
+        let question = run.questions.first().filter(|_| attended && run.live && !pausing);
+        if question != prompt.asked() {
+            prompt.withdraw();
+            progress.clear();
+            question.into_iter().for_each(|question| prompt.ask(question));
         }
-        prompt.show(asked);
-        if asked.is_none() {
+        if question.is_none() {
             progress.draw(&run);
         }
     }

@@ -3,9 +3,7 @@
 use std::collections::HashSet;
 
 use convoke_coordinator::{Control, json};
-use convoke_proto::{
-    DiscardWorkRequest, GetRunRequest, KeptWork, ListRunsRequest, Run, control_service_server::ControlService,
-};
+use convoke_proto::{DiscardWorkRequest, GetRunRequest, ListRunsRequest, Run, control_service_server::ControlService};
 use convoke_worker::workspace::{self, Applied};
 use serde::Serialize;
 
@@ -71,22 +69,30 @@ pub(super) async fn apply(KeptSelection { run, agents }: KeptSelection, json: bo
     }
     let (mut merged, mut exit) = (Vec::new(), Exit::Done);
     for (position, kept) in chosen.iter().enumerate() {
-        let name = format!("#{} {}", kept.agent, text::line(&kept.label));
-        let worktree = kept.worktree.clone().unwrap_or_default();
-        match workspace::apply(&worktree).map_err(|error| Error::failed(format!("cannot apply {name}: {error}")))? {
-            Applied::Changed(changed) => {
+        let (name, worktree) = (report::kept_name(kept, Palette::stderr()), kept.worktree.clone().unwrap_or_default());
+        let (problem, conflicts) = match workspace::apply(&worktree) {
+            Ok(Applied::Changed(changed)) => {
                 let what =
                     if changed.is_empty() { "nothing to change".into() } else { text::counted(changed.len(), "file") };
                 ui::say(&format!("Applied {name}: {what}\n"));
+                if workspace::has_more_than_its_branch(&worktree) {
+                    let note =
+                        format!("not all of its work is on the branch. See {} for: {}", worktree.path, worktree.reason);
+                    ui::say(&report::note(&note, Palette::stderr()));
+                }
                 merged.push(Merged { work: (*kept).into(), changed, conflicts: Vec::new() });
+                continue;
             }
-            Applied::Conflict(conflicts) => {
-                ui::complain(&conflict(&run, &name, &worktree.branch, &conflicts, &chosen[position + 1..]));
-                merged.push(Merged { work: (*kept).into(), changed: Vec::new(), conflicts });
-                exit = Exit::Failed;
-                break;
-            }
-        }
+            Ok(Applied::Conflict(conflicts)) => (conflict(&worktree.branch, &conflicts), conflicts),
+            Err(error) => (format!("cannot be applied: {error}"), Vec::new()),
+        };
+        let flags: String = chosen[position + 1..].iter().map(|kept| format!(" --agent {}", kept.agent)).collect();
+        let rest =
+            if flags.is_empty() { flags } else { format!("\nTo apply the rest: convoke apply {}{flags}", run.run_id) };
+        ui::complain(&format!("#{} {} {problem}{rest}", kept.agent, text::line(&kept.label)));
+        merged.push(Merged { work: (*kept).into(), changed: Vec::new(), conflicts });
+        exit = Exit::Failed;
+        break;
     }
     if json {
         ui::print_json(&merged)?;
@@ -94,16 +100,12 @@ pub(super) async fn apply(KeptSelection { run, agents }: KeptSelection, json: bo
     Ok(exit)
 }
 
-fn conflict(run: &Run, name: &str, branch: &str, paths: &[String], remaining: &[&KeptWork]) -> String {
+fn conflict(branch: &str, paths: &[String]) -> String {
     let paths: String = paths.iter().map(|path| format!("  {}\n", text::line(path))).collect();
-    let mut message = format!(
-        "{name} conflicts with the working tree, so none of it was applied:\n{paths}To resolve it by hand, commit what you have and run `git merge {branch}`"
-    );
-    if !remaining.is_empty() {
-        let flags: String = remaining.iter().map(|kept| format!(" --agent {}", kept.agent)).collect();
-        message += &format!("\nTo apply the rest: convoke apply {}{flags}", run.run_id);
-    }
-    message
+    format!(
+        "conflicts with the working tree, so none of it was applied:\n{paths}\
+         To resolve it by hand, commit what you have and run `git merge --squash {branch}`"
+    )
 }
 
 pub(super) async fn discard(KeptSelection { run, agents }: KeptSelection, json: bool) -> Outcome {

@@ -18,20 +18,12 @@ pub(crate) struct Progress {
     running: BTreeMap<u32, Agent>,
     /// Lines that scroll away above the panel, waiting for the next draw.
     lines: String,
-    hidden: bool,
 }
 
 impl Progress {
     pub(crate) fn new() -> Self {
         let live = Term::stderr().is_term() && !console::is_dumb();
-        Self {
-            palette: Palette::stderr(),
-            live,
-            drawn: 0,
-            running: BTreeMap::new(),
-            lines: String::new(),
-            hidden: false,
-        }
+        Self { palette: Palette::stderr(), live, drawn: 0, running: BTreeMap::new(), lines: String::new() }
     }
 
     pub(crate) fn take(&mut self, events: Vec<RunEvent>, run: &Run) {
@@ -74,15 +66,12 @@ impl Progress {
     }
 
     pub(crate) fn draw(&mut self, run: &Run) {
-        self.hidden = false;
         self.replace_panel(&if self.live && run.live { self.render(run) } else { String::new() });
     }
 
-    /// Clears the panel, and holds back further lines, until the next draw.
-    pub(crate) fn hide(&mut self) {
-        if !std::mem::replace(&mut self.hidden, true) {
-            self.replace_panel("");
-        }
+    /// Takes the panel off the screen, and prints the lines that are waiting.
+    pub(crate) fn clear(&mut self) {
+        self.replace_panel("");
     }
 
     /// One write, so that nothing flickers. The cursor rests on an empty line, where an echoed ^C does no harm.
@@ -114,6 +103,6 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.replace_panel("");
+        self.clear();
     }
 }

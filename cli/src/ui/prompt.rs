@@ -21,33 +21,35 @@ pub(crate) struct Prompt {
 }
 
 impl Prompt {
-    pub(crate) fn show(&mut self, question: Option<&OpenQuestion>) {
-        if question == self.asked.as_ref() {
-            return;
-        }
+    pub(crate) fn asked(&self) -> Option<&OpenQuestion> {
+        self.asked.as_ref()
+    }
+
+    pub(crate) fn ask(&mut self, question: &OpenQuestion) {
+        // Whatever was typed before the question appeared is no answer to it.
+        tcflush(io::stdin(), QueueSelector::IFlush).ok();
+        let typed = self.typed.get_or_insert_with(read_lines);
+        while typed.try_recv().is_ok() {}
+        self.asked = Some(question.clone());
+        say(&report::question(question, Palette::stderr()));
+        self.invite();
+    }
+
+    pub(crate) fn withdraw(&mut self) {
+        self.asked = None;
         if std::mem::take(&mut self.waiting) {
             say("\n");
         }
-        self.asked = question.cloned();
-        if let Some(question) = question {
-            // Whatever was typed before the question appeared is no answer to it.
-            tcflush(io::stdin(), QueueSelector::IFlush).ok();
-            let typed = self.typed.get_or_insert_with(read_lines);
-            while typed.try_recv().is_ok() {}
-            say(&report::question(question, Palette::stderr()));
-            self.invite();
-        }
     }
 
-    /// The call that was asked, and the answer typed for it.
-    pub(crate) async fn answer(&mut self) -> (u32, String) {
-        if let (Some(asked), Some(typed)) = (&self.asked, &mut self.typed)
-            && let Some(line) = typed.recv().await
-        {
-            self.waiting = false;
-            return (asked.call, interpret(&asked.question.clone().unwrap_or_default(), &line));
-        }
-        pending().await
+    /// The call that was asked and the answer typed for it, or `None` at the end of the input.
+    pub(crate) async fn answer(&mut self) -> Option<(u32, String)> {
+        let (Some(asked), Some(typed), true) = (&self.asked, &mut self.typed, self.waiting) else {
+            return pending().await;
+        };
+        let line = typed.recv().await?;
+        self.waiting = false;
+        Some((asked.call, interpret(&asked.question.clone().unwrap_or_default(), &line)))
     }
 
     pub(crate) fn reject(&mut self, reason: &str) {

@@ -24,7 +24,7 @@ pub(crate) fn launch(run: &Run, palette: Palette) -> String {
         Some(format!("up to {}", text::counted(limits.agent_cap(), "agent"))),
         limits.token_budget.map(|budget| format!("budget {} tokens", text::tokens(budget))),
         limits.output_budget.map(|budget| format!("budget {} output tokens", text::tokens(budget))),
-        limits.max_cost.map(|ceiling| format!("at most ${ceiling}")),
+        limits.max_cost.map(|ceiling| format!("ceiling ${ceiling}")),
         limits.agent_timeout_ms.map(|timeout| format!("timeout {}", text::duration(timeout))),
         limits.retries.filter(|&retries| retries > 0).map(|retries| format!("retries {retries}")),
         sandbox_off.then(|| palette.warn("sandbox off")),
@@ -137,13 +137,20 @@ pub(crate) fn failure(failed: &FailedCall, palette: Palette) -> String {
     format!("{} {number}{label}: {message} [{}]{}", palette.bad("✗"), failure.code().name(), place.unwrap_or_default())
 }
 
+pub(crate) fn kept_name(kept: &KeptWork, palette: Palette) -> String {
+    let cut_short = matches!(kept.status(), AgentStatus::Error | AgentStatus::Skipped);
+    let warning =
+        if cut_short { palette.warn(" (its agent did not finish, so this may be half done)") } else { String::new() };
+    format!("#{} {}{warning}", kept.agent, text::fit(&kept.label, 60))
+}
+
 pub(crate) fn kept_work(kept: &[KeptWork], palette: Palette) -> String {
     let entry = |kept: &KeptWork| {
         let worktree = kept.worktree.clone().unwrap_or_default();
         let reason =
             if worktree.reason.is_empty() { "its agent has not ended".into() } else { text::line(&worktree.reason) };
         let places = palette.dim(text::indent(&format!("branch {}\n{}", worktree.branch, worktree.path), "      "));
-        format!("  #{} {}: {reason}\n{places}", kept.agent, text::fit(&kept.label, 60))
+        format!("  {}: {reason}\n{places}", kept_name(kept, palette))
     };
     kept.iter().map(entry).collect()
 }
