@@ -45,6 +45,7 @@ pub(crate) fn render(detail: &GetAgentResponse, palette: Palette) -> String {
             Some(Kind::Compaction(compaction)) => {
                 section("Summary that replaced the earlier turns".into(), &compaction.summary)
             }
+            Some(Kind::ImagesRefused(refused)) => section("Images left out after a refusal".into(), &refused.reason),
             Some(Kind::ToolsStarted(_)) | None => {}
         }
     }

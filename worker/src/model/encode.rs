@@ -1,6 +1,7 @@
 //! A conversation as genai's messages, arranged so that each adapter sends what its provider requires.
 
-use convoke_proto::{Reply, ToolCall, ToolResult};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use convoke_proto::{Image, Reply, ToolCall, ToolResult};
 use genai::chat::{self, CacheControl, ChatMessage, ChatOptions, ChatRequest, ContentPart, Tool, ToolResponse};
 use serde_json::{Value, json};
 
@@ -22,18 +23,18 @@ pub(super) fn chat_request(api: Api, request: &Request, options: &mut ChatOption
     }
     chat.system = Some(request.system.to_owned());
     let mut input = Vec::new();
-    for group in turns(request) {
-        match (group[0], api) {
-            (Message::User(_), Api::OpenAiResponses) => {
-                input.push(json!({ "role": "user", "content": user_text(group) }))
+    for turn in turns(api, request) {
+        match (turn, api) {
+            (Turn::User(text, _), Api::OpenAiResponses) => input.push(json!({ "role": "user", "content": text })),
+            (Turn::Reply(reply), Api::OpenAiResponses) => input.extend(response_items(reply)),
+            (Turn::Result(result), Api::OpenAiResponses) => input.push(response_output(result)),
+            (Turn::User(text, images), _) => {
+                let images = images.iter().map(|it| ContentPart::from_binary_base64(&it.media_type, base64(it), None));
+                let parts: Vec<_> = [ContentPart::Text(text)].into_iter().chain(images).collect();
+                chat.messages.push(ChatMessage::user(parts));
             }
-            (Message::Reply(reply), Api::OpenAiResponses) => input.extend(response_items(reply)),
-            (Message::Result(ToolResult { id, output, .. }), Api::OpenAiResponses) => {
-                input.push(json!({ "type": "function_call_output", "call_id": id, "output": output }));
-            }
-            (Message::User(_), _) => chat.messages.push(ChatMessage::user(user_text(group))),
-            (Message::Reply(reply), _) => chat.messages.push(ChatMessage::assistant(content(reply))),
-            (Message::Result(result), _) => chat.messages.push(ToolResponse::new(&result.id, &result.output).into()),
+            (Turn::Reply(reply), _) => chat.messages.push(ChatMessage::assistant(content(reply))),
+            (Turn::Result(result), _) => chat.messages.push(ToolResponse::new(&result.id, &result.output).into()),
         }
     }
     if let Some(body) = options.extra_body.as_mut().filter(|_| api == Api::OpenAiResponses) {
@@ -42,14 +43,63 @@ pub(super) fn chat_request(api: Api, request: &Request, options: &mut ChatOption
     chat
 }
 
-/// Each message alone, but neighbouring user messages together: many chat templates refuse two in a row.
-pub(super) fn turns<'a>(request: &'a Request) -> impl Iterator<Item = &'a [Message<'a>]> {
-    request.messages.chunk_by(|a, b| matches!((a, b), (Message::User(_), Message::User(_))))
+pub(super) enum Turn<'a> {
+    User(String, Vec<&'a Image>),
+    Reply(&'a Reply),
+    Result(&'a ToolResult),
 }
 
-pub(super) fn user_text(turn: &[Message]) -> String {
-    let texts = turn.iter().filter_map(|it| if let Message::User(text) = it { Some(*text) } else { None });
-    texts.collect::<Vec<_>>().join("\n\n")
+/// Each message alone, but neighbouring user messages together: many chat templates refuse two in a row.
+///
+/// Where a tool's result can only be text, its image goes in a user message after the last of the reply's results.
+pub(super) fn turns<'a>(api: Api, request: &Request<'a>) -> Vec<Turn<'a>> {
+    let mut turns = Vec::new();
+    for run in request.messages.chunk_by(|_, next| !matches!(next, Message::Reply(_))) {
+        let (mut texts, mut images) = (Vec::new(), Vec::new());
+        for message in run {
+            match *message {
+                Message::User(text) => texts.push(text.to_owned()),
+                Message::Reply(reply) => turns.push(Turn::Reply(reply)),
+                Message::Result(result) => {
+                    turns.push(Turn::Result(result));
+                    if let Some(image) = result.image.as_ref().filter(|_| api != Api::OpenAiResponses) {
+                        images.push(image);
+                        texts.push(format!("Attached image {} is the tool result {}", images.len(), result.output));
+                    }
+                }
+            }
+        }
+        if !texts.is_empty() {
+            turns.push(Turn::User(texts.join("\n\n"), images));
+        }
+    }
+    turns
+}
+
+pub(super) fn base64(image: &Image) -> String {
+    BASE64_STANDARD.encode(&image.data)
+}
+
+fn response_output(ToolResult { id, output, image, .. }: &ToolResult) -> Value {
+    let output = image.as_ref().map_or_else(
+        || json!(output),
+        |image| {
+            let url = format!("data:{};base64,{}", image.media_type, base64(image));
+            json!([{ "type": "input_text", "text": output }, { "type": "input_image", "image_url": url }])
+        },
+    );
+    json!({ "type": "function_call_output", "call_id": id, "output": output })
+}
+
+fn anthropic_result(ToolResult { id, output, is_error, image, .. }: &ToolResult) -> Value {
+    let content = image.as_ref().map_or_else(
+        || json!(output),
+        |image| {
+            let source = json!({ "type": "base64", "media_type": image.media_type, "data": base64(image) });
+            json!([{ "type": "text", "text": output }, { "type": "image", "source": source }])
+        },
+    );
+    json!({ "type": "tool_result", "tool_use_id": id, "content": content, "is_error": is_error })
 }
 
 /// Cache markers go on the system prompt, a shared opening, and the last two user turns: the last is written to the
@@ -72,9 +122,7 @@ fn anthropic_messages(request: &Request) -> Vec<ChatMessage> {
                 Message::User(text) => {
                     Some(json!({ "type": "text", "text": if text.trim().is_empty() { "(blank)" } else { text } }))
                 }
-                Message::Result(ToolResult { id, output, is_error, .. }) => {
-                    Some(json!({ "type": "tool_result", "tool_use_id": id, "content": output, "is_error": is_error }))
-                }
+                Message::Result(result) => Some(anthropic_result(result)),
                 Message::Reply(_) => None,
             })
             .collect();

@@ -110,6 +110,18 @@ impl Fault {
         }
     }
 
+    /// Whether the same request might pass without its images. Servers refuse them under all sorts of statuses.
+    pub(crate) fn may_be_due_to_images(&self, out_of_retries: bool) -> bool {
+        let said = self.detail.to_lowercase();
+        let names_images = ["image", "multimodal", " vision"].iter().any(|word| said.contains(word));
+        match self.kind {
+            FaultKind::Rejected | FaultKind::NoSuchModel | FaultKind::Overflow => true,
+            FaultKind::Transient => names_images || out_of_retries && said.starts_with("http 500"),
+            FaultKind::BadKey => names_images,
+            FaultKind::RateLimited | FaultKind::Quota { .. } => false,
+        }
+    }
+
     /// The provider's words, on one short line.
     pub(crate) fn detail(&self) -> String {
         let clipped = clip(&self.detail, QUOTED_BYTES);

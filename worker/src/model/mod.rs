@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-use convoke_proto::{Effort, Reply, ToolResult, Usage};
+use convoke_proto::{Effort, Image, Reply, ToolResult, Usage};
 use futures::{FutureExt, StreamExt};
 use genai::{
     Headers, ModelIden, ServiceTarget,
@@ -41,6 +41,12 @@ pub(crate) enum Message<'a> {
     User(&'a str),
     Reply(&'a Reply),
     Result(&'a ToolResult),
+}
+
+impl<'a> Message<'a> {
+    pub(crate) fn image(self) -> Option<&'a Image> {
+        if let Self::Result(result) = self { result.image.as_ref() } else { None }
+    }
 }
 
 pub(crate) struct Request<'a> {

@@ -9,20 +9,29 @@ use convoke_proto::Effort;
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use super::{Fault, Message, Reading, Request, decode::MAX_STREAM_BYTES, encode, silence, transport_fault};
+use super::{
+    Fault, Reading, Request,
+    decode::MAX_STREAM_BYTES,
+    encode::{self, Turn},
+    silence, transport_fault,
+};
+use crate::providers::Api;
 
 pub(super) fn body(request: &Request) -> Value {
     let mut messages = vec![json!({ "role": "system", "content": request.system })];
-    messages.extend(encode::turns(request).map(|turn| match turn[0] {
-        Message::User(_) => json!({ "role": "user", "content": encode::user_text(turn) }),
-        Message::Reply(reply) => {
+    messages.extend(encode::turns(Api::Ollama, request).into_iter().map(|turn| match turn {
+        Turn::User(text, images) if images.is_empty() => json!({ "role": "user", "content": text }),
+        Turn::User(text, images) => {
+            json!({ "role": "user", "content": text, "images": Value::from_iter(images.into_iter().map(encode::base64)) })
+        }
+        Turn::Reply(reply) => {
             let calls = (reply.tool_calls.iter()).map(
                 |call| json!({ "id": call.id, "function": { "name": call.name, "arguments": encode::arguments(call) } }),
             );
             let calls = Value::from_iter(calls);
             json!({ "role": "assistant", "content": reply.text, "thinking": reply.reasoning, "tool_calls": calls })
         }
-        Message::Result(result) => {
+        Turn::Result(result) => {
             json!({ "role": "tool", "content": result.output, "tool_name": result.name, "tool_call_id": result.id })
         }
     }));

@@ -52,7 +52,7 @@ impl Session<'_> {
 
     /// The arguments to run a call with, or else its result, which needs no tool.
     fn prepare(&self, turn: &Turn, call: &ToolCall) -> Result<Value, ToolOutput> {
-        let error = |text: String| ToolOutput { text, is_error: true };
+        let error = |text: String| ToolOutput { text, is_error: true, image: None };
         if self.record.history.was_started(call) {
             return Err(error(prompt::INTERRUPTED.into()));
         }
@@ -62,7 +62,7 @@ impl Session<'_> {
         let arguments = arguments(call).map_err(error)?;
         match self.schema.filter(|_| call.name == OUTPUT_TOOL).map(|schema| schema.check(&arguments)) {
             None => Ok(arguments),
-            Some(Ok(())) => Err(ToolOutput { text: prompt::ACCEPTED.into(), is_error: false }),
+            Some(Ok(())) => Err(ToolOutput { text: prompt::ACCEPTED.into(), is_error: false, image: None }),
             Some(Err(faults)) => Err(error(prompt::rejected_output(&faults))),
         }
     }
@@ -98,5 +98,5 @@ pub(super) fn arguments(call: &ToolCall) -> Result<Value, String> {
 
 fn result(call: &ToolCall, output: ToolOutput) -> Kind {
     let (id, name) = (call.id.clone(), call.name.clone());
-    Kind::ToolResult(ToolResult { id, name, output: output.text, is_error: output.is_error })
+    Kind::ToolResult(ToolResult { id, name, output: output.text, is_error: output.is_error, image: output.image })
 }

@@ -98,7 +98,8 @@ fn account(history: &History, limit: usize) -> String {
                 steps.extend(reply.tool_calls.iter().map(|call| (call.name.as_str(), call.arguments_json.as_str(), 1)));
             }
             Message::Result(result) => {
-                steps.push((if result.is_error { "Error" } else { "Result" }, &result.output, 1))
+                steps.push((if result.is_error { "Error" } else { "Result" }, &result.output, 1));
+                steps.extend(result.image.as_ref().map(|_| ("Note", prompt::IMAGE_DISPLACED, 2)));
             }
         }
     }

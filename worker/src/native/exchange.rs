@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use convoke_proto::{Effort, ErrorCode, Failure, QuotaExhausted, Reply, Usage};
+use convoke_proto::{Effort, ErrorCode, Failure, ImagesRefused, QuotaExhausted, Reply, Usage, transcript_entry::Kind};
 
 use super::{history::BYTES_PER_TOKEN, prompt, session::Session};
 use crate::{
@@ -68,8 +68,11 @@ impl Session<'_> {
             };
             let wait = fault.retry_after.or(backoff).unwrap_or_default();
             let halt = self.halt_for(&fault, tries);
+            let drop_images = matches!(ask, Ask::NextTurn)
+                && self.record.history.images().next().is_some()
+                && fault.may_be_due_to_images(backoff.is_none());
             // Blown before the permit goes back, or the next in line would send its request.
-            if matches!(fault.kind, FaultKind::BadKey | FaultKind::Quota { .. }) {
+            if !drop_images && matches!(fault.kind, FaultKind::BadKey | FaultKind::Quota { .. }) {
                 self.fuse.get_or_init(|| halt.clone());
             }
             let limited = fault.kind == FaultKind::RateLimited;
@@ -78,6 +81,9 @@ impl Session<'_> {
                 self.record.save_request(None, usage).await?;
             }
             match (fault.kind, backoff) {
+                _ if drop_images => {
+                    self.record.save([Kind::ImagesRefused(ImagesRefused { reason: fault.detail() })]).await?
+                }
                 (FaultKind::Overflow, _) => return Ok(Answer::Overflow(fault.detail())),
                 (_, None) => return Err(halt),
                 // The cool-down holds this request back along with everyone's.

@@ -2,13 +2,19 @@
 //!
 //! A live session and one that carries on from saved entries go through the same fold, so they cannot differ.
 
-use convoke_proto::{MessageSource, Reply, ToolCall, ToolResult, TranscriptEntry, UserMessage, transcript_entry::Kind};
+use convoke_proto::{
+    Image, MessageSource, Reply, ToolCall, ToolResult, TranscriptEntry, UserMessage, transcript_entry::Kind,
+};
 
 use super::prompt;
 use crate::{model::Message, schema::OUTPUT_TOOL};
 
 /// Source code and JSON take about this many bytes to a token.
 pub(super) const BYTES_PER_TOKEN: u64 = 3;
+/// Past 20 in a request, Anthropic takes only smaller images.
+const MAX_IMAGES: usize = 20;
+/// 16 MB in base64, where Gemini takes a request of 20.
+const MAX_IMAGE_BYTES: usize = 12_000_000;
 
 #[derive(Default)]
 pub(super) struct History {
@@ -68,7 +74,7 @@ impl Step {
         (match self {
             Self::User(text) | Self::Summary(text) => text.len(),
             Self::Reply(it) => it.text.len() + it.tool_calls.iter().map(|it| it.arguments_json.len()).sum::<usize>(),
-            Self::Result(result) => result.output.len(),
+            Self::Result(result) => result.output.len() + result.image.as_ref().map_or(0, bytes_of_equal_cost),
         }) as u64
     }
 }
@@ -98,13 +104,17 @@ impl History {
                 }
                 self.add(Step::Result(result));
                 self.count_repeats();
+                self.bound_images();
+            }
+            Some(Kind::ImagesRefused(refused)) => {
+                self.leave_out_images(usize::MAX, &prompt::image_refused(&refused.reason))
             }
             // It covers every step before it, but what the agent was told stays word for word.
             Some(Kind::Compaction(compaction)) => {
                 self.compactions += 1;
                 self.steps.retain(|step| matches!(step, Step::User(_)));
                 self.steps.push(Step::Summary(format!("{}\n\n{}", prompt::SUMMARY_HEADING, compaction.summary)));
-                (self.reported_tokens, self.bytes_since) = (0, self.steps.iter().map(Step::bytes).sum());
+                self.measure_afresh();
             }
             None => {}
         }
@@ -113,6 +123,43 @@ impl History {
     fn add(&mut self, step: Step) {
         self.bytes_since += step.bytes();
         self.steps.push(step);
+    }
+
+    fn measure_afresh(&mut self) {
+        (self.reported_tokens, self.bytes_since) = (0, self.steps.iter().map(Step::bytes).sum());
+    }
+
+    /// Leaving an image out spoils the provider's cache, so those that the model has seen go down to half the bounds.
+    fn bound_images(&mut self) {
+        let sizes: Vec<_> = self.images().map(|image| image.data.len()).collect();
+        let excess = |share: usize| {
+            let fits = |rest: &[usize]| {
+                rest.len() <= MAX_IMAGES / share && rest.iter().sum::<usize>() <= MAX_IMAGE_BYTES / share
+            };
+            (0..sizes.len()).take_while(|&first| !fits(&sizes[first..])).count()
+        };
+        if excess(1) > 0 {
+            let seen = sizes.len() - self.unseen_images().count();
+            self.leave_out_images(excess(2).min(seen).max(excess(1)), prompt::IMAGE_DISPLACED);
+        }
+    }
+
+    /// Puts `note` in place of the oldest `count` images.
+    fn leave_out_images(&mut self, count: usize, note: &str) {
+        let results = self.steps.iter_mut().filter_map(|it| if let Step::Result(it) = it { Some(it) } else { None });
+        for result in results.filter(|result| result.image.is_some()).take(count) {
+            result.image = None;
+            result.output.extend(["\n", note]);
+        }
+        self.measure_afresh();
+    }
+
+    pub(super) fn images(&self) -> impl Iterator<Item = &Image> {
+        self.messages().filter_map(Message::image)
+    }
+
+    fn unseen_images(&self) -> impl Iterator<Item = &Image> {
+        self.messages().rev().take_while(|it| !matches!(it, Message::Reply(_))).filter_map(Message::image)
     }
 
     fn count_repeats(&mut self) {
@@ -159,10 +206,16 @@ impl History {
         self.reported_tokens.saturating_add(unmeasured / BYTES_PER_TOKEN)
     }
 
-    /// The bytes that a compaction would replace.
+    /// The bytes that a compaction would replace. An image that is yet to be seen would only be read again.
     pub(super) fn compactable_bytes(&self) -> u64 {
-        self.steps.iter().filter(|step| matches!(step, Step::Reply(_) | Step::Result(_))).map(Step::bytes).sum()
+        let steps = self.steps.iter().filter(|step| matches!(step, Step::Reply(_) | Step::Result(_)));
+        steps.map(Step::bytes).sum::<u64>() - self.unseen_images().map(bytes_of_equal_cost).sum::<usize>() as u64
     }
+}
+
+/// Providers charge about a token for 750 pixels, and scale large images down.
+fn bytes_of_equal_cost(image: &Image) -> usize {
+    ((u64::from(image.width) * u64::from(image.height) / 750).clamp(256, 4800) * BYTES_PER_TOKEN) as usize
 }
 
 pub(super) fn user(source: MessageSource, text: impl Into<String>) -> Kind {

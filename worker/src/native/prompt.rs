@@ -102,3 +102,12 @@ pub(super) fn rejected_output(faults: &str) -> String {
         "The answer does not fit the schema:\n{faults}\nCall structured_output again with the whole answer, corrected."
     )
 }
+
+pub(super) const IMAGE_DISPLACED: &str = "[This image was left out to make room. Read it again if you need it.]";
+
+pub(super) fn image_refused(reason: &str) -> String {
+    format!(
+        "[You cannot see this image: the provider refused a request that held it ({reason}). Work without it, and say \
+         so if that limits your answer.]"
+    )
+}

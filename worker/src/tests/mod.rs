@@ -3,6 +3,7 @@
 mod compaction;
 mod durability;
 mod faults;
+mod images;
 mod jobs;
 mod limits;
 mod rig;

@@ -58,8 +58,8 @@ impl Tool {
         let (name, description, required, properties): (_, _, &[&str], _) = match self {
             Self::Read => (
                 "read",
-                "Read a text file, or list a folder. Each line starts with its number and a tab, which are not part of \
-                 the file.",
+                "Read a text file, see a PNG, JPEG, GIF or WebP image, or list a folder. Each line starts with its \
+                 number and a tab, which are not part of the file.",
                 &["path"],
                 json!({ "path": string, "offset": number("First line, from 1"), "limit": number("Lines; default 2000") }),
             ),

@@ -7,6 +7,7 @@ mod definitions;
 mod edit;
 mod glob;
 mod grep;
+mod image;
 mod limits;
 mod output;
 mod read;
@@ -23,7 +24,7 @@ use std::{
 };
 
 use arguments::Arguments;
-use convoke_proto::{Sandbox, ToolLimits};
+use convoke_proto::{Image, Sandbox, ToolLimits};
 use convoke_store::{LeaseHandle, StoreError};
 use definitions::Tool;
 pub(crate) use definitions::ToolDefinition;
@@ -48,6 +49,7 @@ pub(crate) struct ToolScope {
 pub(crate) struct ToolOutput {
     pub(crate) text: String,
     pub(crate) is_error: bool,
+    pub(crate) image: Option<Image>,
 }
 
 /// What a tool tells the model. An error says how to do better.
@@ -75,12 +77,13 @@ impl Toolbox {
 
     /// A bad call is an output with `is_error` set. Dropping the future kills the call's command.
     pub(crate) async fn call(&self, name: &str, arguments: &Value) -> Result<ToolOutput, StoreError> {
+        let mut image = None;
         let reply = match self.admit(name, arguments) {
-            Ok((tool, arguments)) => self.run(tool, arguments).await?,
+            Ok((tool, arguments)) => self.run(tool, arguments, &mut image).await?,
             Err(refusal) => Err(refusal),
         };
         let is_error = reply.is_err();
-        Ok(ToolOutput { text: output::capped(reply.unwrap_or_else(|error| error)), is_error })
+        Ok(ToolOutput { text: output::capped(reply.unwrap_or_else(|error| error)), is_error, image })
     }
 
     /// As dropping it, but off the async threads.
@@ -96,10 +99,13 @@ impl Toolbox {
         Ok((tool, Arguments::new(arguments)?))
     }
 
-    async fn run(&self, tool: Tool, arguments: Arguments) -> Result<Reply, StoreError> {
+    async fn run(&self, tool: Tool, arguments: Arguments, image: &mut Option<Image>) -> Result<Reply, StoreError> {
         let gate = &self.gate;
         Ok(match tool {
-            Tool::Read => gate.pass(move |call| read::read(call, &arguments)).await,
+            Tool::Read => gate.pass(move |call| read::read(call, &arguments)).await.map(|(text, shown)| {
+                *image = shown;
+                text
+            }),
             Tool::Write => gate.pass(move |call| rewrite::write(call, &arguments)).await,
             Tool::Edit => gate.pass(move |call| edit::edit(call, &arguments)).await,
             Tool::Bash => bash::bash(gate, &self.limits, &self.background, &arguments).await,

@@ -1,4 +1,4 @@
-//! `read`: part of a file with line numbers, or the names in a folder.
+//! `read`: part of a file with line numbers, an image, or the names in a folder.
 
 use std::{
     ffi::OsStr,
@@ -8,11 +8,13 @@ use std::{
     path::Path,
 };
 
+use convoke_proto::Image;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustix::fs::{Dir, FileType};
 
 use super::{
-    Arguments, Call, Reply,
+    Arguments, Call,
+    image::{Format, SIGNATURE_BYTES},
     output::{PAGE_BYTES, clipped_line, counted},
 };
 use crate::sandbox::paths::{open_folder, open_regular, reopen_folder, split};
@@ -20,15 +22,17 @@ use crate::sandbox::paths::{open_folder, open_regular, reopen_folder, split};
 const DEFAULT_LINES: usize = 2000;
 const LONGEST_LINE: usize = 8000;
 
-pub(super) fn read(call: &Call<'_>, arguments: &Arguments) -> Reply {
+pub(super) fn read(call: &Call<'_>, arguments: &Arguments) -> Result<(String, Option<Image>), String> {
     let given = arguments.text("path")?;
     let first = arguments.count("offset")?.unwrap_or(1);
     let through_end_line = arguments.count("end_line")?.map(|last| last.saturating_sub(first).saturating_add(1));
     let page = Page { first, limit: arguments.count("limit")?.or(through_end_line).unwrap_or(DEFAULT_LINES) };
     let path = call.policy.readable(given)?;
     let shown = match open(&path) {
-        Ok(file) => read_file(call, file, &page),
-        Err(error) if error.kind() == ErrorKind::IsADirectory => list_folder(call, &path, &page),
+        Ok(file) => read_file(call, given, file, &page),
+        Err(error) if error.kind() == ErrorKind::IsADirectory => {
+            list_folder(call, &path, &page).map(|text| (text, None))
+        }
         Err(error) => Err(error),
     };
     shown.map_err(|error| explain("read", given, &error))
@@ -66,8 +70,17 @@ impl Page {
     }
 }
 
-fn read_file(call: &Call<'_>, file: File, page: &Page) -> io::Result<String> {
+fn read_file(call: &Call<'_>, path: &str, file: File, page: &Page) -> io::Result<(String, Option<Image>)> {
     let size = file.metadata()?.len();
+    let mut start = Vec::new();
+    (&file).take(SIGNATURE_BYTES).read_to_end(&mut start)?;
+    let whole = start.chain(file);
+    let Some(format) = Format::of(&start) else { return Ok((read_text(call, whole, size, page)?, None)) };
+    let image = format.load(whole)?;
+    Ok((format!("[{path}: {}, {}x{}]", image.media_type, image.width, image.height), Some(image)))
+}
+
+fn read_text(call: &Call<'_>, file: impl Read, size: u64, page: &Page) -> io::Result<String> {
     let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     let mut reader = BufReader::with_capacity(64 * 1024, Wanted(call, decoded));
     let mut start = Vec::new();
