@@ -8,10 +8,6 @@ impl ErrorCode {
         self.as_str_name().trim_start_matches("ERROR_CODE_")
     }
 
-    pub fn from_name(name: &str) -> Option<Self> {
-        Self::from_str_name(&format!("ERROR_CODE_{name}"))
-    }
-
     /// Whether an agent that fails this way is retried, and then resolves to null rather than throwing.
     pub fn is_recoverable(self) -> bool {
         matches!(self, Self::AgentExecutionError | Self::AgentTimeout | Self::AgentCancelled)

@@ -61,6 +61,8 @@ fn check_outlines_a_script_and_names_what_would_fail() {
     let outline = &project.json(&["check", &good], 0)["outline"];
     assert_eq!((&outline["phases"], &outline["hasDynamicFanout"]), (&json!(["P"]), &json!(true)));
 
+    project.configure("[tiers]\nbig = \"elsewhere/m\"");
+    assert_has(&project.convoke(&["check", &project.script("await agent('a', { tier: 'big' })")], 2).err, "elsewhere");
     let bad = project.script("await agent('a', { model: 'nowhere/m' });\nawait agent('b', { agentType: 'Explor' })");
     let problems = project.convoke(&["check", &bad], 2).err;
     for part in ["no provider \"nowhere\"", "case.js:2", "Did you mean \"Explore\"?", "case.js:3"] {

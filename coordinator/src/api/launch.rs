@@ -30,7 +30,8 @@ impl Control {
         // With no model set up there is nothing to hold names against, as in a dry run.
         let (model, default_model) = self.config.models.for_run(None)?;
         let run = RunStarted { model, default_model, runner: DRY_RUNNER.into(), ..RunStarted::default() };
-        let check_model = |name: &str| self.config.models.choose(Choice::Named(name), None, &run, &mut drop).err();
+        let check = |choice: Choice<'_>| self.config.models.choose(choice, None, &run, &mut drop).err();
+        let check_model = |name: &str| check(Choice::Named(name));
         let agent_types = self.agent_types(&request.cwd);
         let check_type = |name: &str| match agent_types.find(name) {
             Ok(agent_type) => check_model(agent_type.model.as_ref()?).map(|failure| Failure {
@@ -46,6 +47,7 @@ impl Control {
         let in_meta = meta.model.iter().chain(meta.phases.iter().flat_map(|phase| &phase.model));
         let problems = (in_meta.filter_map(|name| check_model(name)))
             .chain(outline.models.iter().filter_map(|it| Some(at(it, check_model(&it.name)?))))
+            .chain(outline.tiers.iter().filter_map(|it| Some(at(it, check(Choice::Tier(&it.name))?))))
             .chain(outline.agent_types.iter().filter_map(|it| Some(at(it, check_type(&it.name)?))))
             .collect();
         Ok(CheckScriptResponse { meta_json: meta.json, outline: Some(outline), problems })

@@ -82,11 +82,6 @@ impl Providers {
         self.list.iter().filter(|provider| provider.missing_key().is_none()).map(Provider::offer).collect()
     }
 
-    /// The variable that a known provider needs and lacks.
-    pub fn missing_key(&self, provider: &str) -> Option<&str> {
-        self.get(provider)?.missing_key()
-    }
-
     /// Each known provider that lacks its key, with the variable that should hold it.
     pub fn missing_keys(&self) -> BTreeMap<String, String> {
         self.list.iter().filter_map(|it| Some((it.name.clone(), it.missing_key()?.to_owned()))).collect()

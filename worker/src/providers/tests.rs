@@ -24,8 +24,8 @@ fn model(name: &str) -> Model {
 fn with_no_key_there_is_no_default_model() {
     let providers = providers("", &[("OPENAI_API_KEY", " ")]).unwrap();
     assert!(providers.offers().iter().all(|offer| offer.default_model.is_empty()));
-    assert_eq!(providers.missing_key("openai"), Some("OPENAI_API_KEY"));
-    assert_eq!((providers.missing_key("ollama"), providers.missing_key("nobody")), (None, None));
+    let missing = providers.missing_keys();
+    assert_eq!((missing["openai"].as_str(), missing.get("ollama")), ("OPENAI_API_KEY", None));
 }
 
 #[test]
