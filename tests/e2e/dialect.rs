@@ -156,3 +156,10 @@ fn a_runaway_script_fails_within_the_configured_limits() {
         assert_eq!(project.run(body, &[], 1)["error"]["code"], "SCRIPT_LIMIT_EXCEEDED", "{body}");
     }
 }
+
+#[test]
+fn a_call_that_fails_is_blamed_where_it_begins() {
+    let project = Project::new();
+    let body = "const label = 'é';\nconst { a } = await agent(\n  `${label}`,\n  { model: 'nowhere/m', label },\n);";
+    assert_has(project.run(body, &[], 1)["error"]["location"].as_str().unwrap(), "case.js:3:21");
+}

@@ -55,6 +55,11 @@ impl Files {
         format!("{FILE_PREFIX}{file}")
     }
 
+    fn call_around(&self, site: Site) -> Option<Site> {
+        let (line, column) = self.workflows.get(site.file as usize)?.call_around(site.line, site.column)?;
+        Some(Site { line, column, ..site })
+    }
+
     fn locate(&mut self, site: Site) -> Option<Box<Location>> {
         let workflow = self.workflows.get(site.file as usize)?;
         Some(self.located.entry(site).or_insert_with(|| workflow.locate(site.line, site.column)).clone().into())
@@ -75,7 +80,8 @@ impl Host {
                 site => Ok(site),
             }
         };
-        traced().map_err(|_| ctx.catch()).ok()?
+        let site = traced().map_err(|_| ctx.catch()).ok()??;
+        Some(self.files.borrow().call_around(site).unwrap_or(site))
     }
 
     /// Where an error was made. Runs none of the script's code.

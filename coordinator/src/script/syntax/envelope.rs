@@ -8,7 +8,7 @@ use oxc_ast::ast::{ExportDefaultDeclaration, ExportDefaultDeclarationKind, Progr
 use oxc_ast_visit::Visit;
 use oxc_span::{GetSpan, Span};
 
-use super::code::{self, Code, Insertion};
+use super::code::{Code, Insertion};
 use super::meta;
 use crate::script::source::Source;
 
@@ -77,8 +77,7 @@ pub(super) fn wrap(source: &Source, program: &Program) -> Result<Code, Failure> 
             _ => {}
         }
     }
-    insertions.extend(code::landmarks(program));
-    Ok(Code::new(&code, insertions, &format!("\n{epilogue}}})")))
+    Ok(Code::new(&code, program, insertions, &format!("\n{epilogue}}})")))
 }
 
 /// Rewrites a default export as a plain statement, and returns the name that then holds it.

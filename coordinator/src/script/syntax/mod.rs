@@ -35,9 +35,20 @@ pub(crate) struct Workflow {
 impl Workflow {
     /// The place in the script for a line of its code and a column of bytes, both counted from 1.
     pub(super) fn locate(&self, line: u32, byte_column: u32) -> Location {
-        let line = self.source.line_range(line);
-        let offset = self.code.script_offset(line.start, byte_column.saturating_sub(1) as usize).min(line.end);
+        let offset = self.offset_of(line, byte_column);
         self.source.locate(offset..offset)
+    }
+
+    /// For a place in the arguments of one of our calls, the place of that call, counted in the same way.
+    pub(super) fn call_around(&self, line: u32, byte_column: u32) -> Option<(u32, u32)> {
+        let start = self.code.call_around(self.offset_of(line, byte_column))?;
+        let line = self.source.line_of(start);
+        Some((line, self.code.bytes_into_line(self.source.line_range(line).start, start as usize) as u32 + 1))
+    }
+
+    fn offset_of(&self, line: u32, byte_column: u32) -> usize {
+        let line = self.source.line_range(line);
+        self.code.script_offset(line.start, byte_column.saturating_sub(1) as usize).min(line.end)
     }
 }
 
