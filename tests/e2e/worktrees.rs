@@ -187,3 +187,19 @@ fn apply_says_what_is_half_done_and_what_it_could_not_bring() {
         assert_has(&said, part);
     }
 }
+
+#[test]
+fn stopping_a_paused_run_keeps_the_tree_that_it_recorded() {
+    let project = Project::new();
+    let gate = Gate::new();
+    let held = gate.clone();
+    project.model.script(move |request| request.steps(&[bash("touch made"), bash("true").after(&held)]));
+    let process = project.start_run(&isolated(1), &[]);
+    project.model.wait_for(2);
+    project.convoke(&["pause", "case"], 0);
+    gate.open();
+    process.finish(4);
+    project.write("a.txt", "edited\n");
+    project.convoke(&["stop", "case"], 0);
+    assert_has(&project.convoke(&["resume", "case"], 2).err, "\n  a.txt\n");
+}

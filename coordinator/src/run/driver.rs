@@ -95,30 +95,29 @@ pub(crate) fn close(
 ) -> Result<(), StoreError> {
     let finished = matches!(last, Kind::Finished(_));
     let mut kinds = Vec::from_iter(first);
-    if state.tree_unrecorded() {
-        kinds.push(match workspaces.capture_tree(Path::new(&state.header().cwd)) {
-            Ok(tree) => Kind::Tree(tree),
-            Err(cause) => {
-                Kind::Notice(format!("a resume will not be able to tell whether files have changed: {cause}"))
-            }
-        });
-    }
     if finished {
-        // These come before the tree, so that they do not mark it as out of date.
-        kinds.splice(
-            ..0,
-            state.agents().filter_map(|agent| {
-                let progress = agent.progress.as_ref().filter(|_| agent.produced_by.is_none())?;
-                let unexamined = progress.worktree.as_ref().filter(|worktree| worktree.reason.is_empty())?;
-                let progress = Progress { worktree: workspaces.settle(unexamined).map(Box::new), ..progress.clone() };
-                Some(Kind::Progressed(CallProgressed { call: agent.call, progress: Some(progress) }))
-            }),
-        );
+        kinds.extend(state.agents().filter_map(|agent| {
+            let progress = agent.progress.as_ref().filter(|_| agent.produced_by.is_none())?;
+            let unexamined = progress.worktree.as_ref().filter(|worktree| worktree.reason.is_empty())?;
+            let progress = Progress { worktree: workspaces.settle(unexamined).map(Box::new), ..progress.clone() };
+            Some(Kind::Progressed(CallProgressed { call: agent.call, progress: Some(progress) }))
+        }));
     }
-    kinds.push(last);
-
-    let records: Vec<_> = kinds.into_iter().map(|kind| Record { at_ms: now_ms(), kind: Some(kind) }).collect();
-    records.iter().for_each(|record| drop(state.apply(record)));
+    let mut records = Vec::new();
+    let mut record = |state: &mut RunState, kind| {
+        let record = Record { at_ms: now_ms(), kind: Some(kind) };
+        state.apply(&record);
+        records.push(record);
+    };
+    kinds.into_iter().for_each(|kind| record(state, kind));
+    if state.tree_unrecorded() {
+        let tree = workspaces.capture_tree(Path::new(&state.header().cwd)).map_or_else(
+            |cause| Kind::Notice(format!("a resume will not be able to tell whether files have changed: {cause}")),
+            Kind::Tree,
+        );
+        record(state, tree);
+    }
+    record(state, last);
     run.append(Commit { records, summary: Some(state.view()), ..Commit::default() })?;
     if finished {
         workspaces.release(&state.header().run_id);

@@ -175,7 +175,9 @@ impl RunState {
         *self.run.usage.get_or_insert_default() += added;
         *self.run.phases[agent.phase].usage.get_or_insert_default() += added;
         agent.view.progress.clone_from(progress);
-        self.tree_unrecorded |= progress.as_ref().is_some_and(|progress| progress.used_workspace);
+        // Only a running agent can have changed files. A waiting one's progress changes when its worktree is put away.
+        self.tree_unrecorded |= agent.view.status() == AgentStatus::Running
+            && progress.as_ref().is_some_and(|progress| progress.used_workspace);
     }
 
     fn requeue(&mut self, index: usize, requeued: &CallRequeued) {
