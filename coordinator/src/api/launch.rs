@@ -118,7 +118,7 @@ impl Control {
             return Ok(());
         }
         let (model, _) = self.config.models.choose(Choice::Default, None, run, &mut drop)?;
-        let problem = model.and_then(|model| self.catalog(&run.cwd).price_problem(&model, &run.runner));
+        let problem = model.and_then(|model| catalog::price_problem(&self.config.is_priced, &model, &run.runner));
         problem.map_or(Ok(()), |problem| Err(Error::refused(problem)))
     }
 

@@ -23,10 +23,24 @@ use crate::{
 const SUCCESSORS_TRIED: usize = 5;
 
 /// An earlier run's whole journal.
+#[derive(Clone)]
 pub(super) struct Earlier {
     pub(super) started: RunStarted,
     pub(super) state: RunState,
     pub(super) journal: Vec<Record>,
+}
+
+/// The files as an earlier run left them, and what it takes to compare them with the files now.
+pub(super) struct TreeCheck {
+    tree: TreeState,
+    scripts: Vec<String>,
+    cwd: String,
+    has_isolated_calls: bool,
+}
+
+/// Whether a resume leaves it to the calls' causes what runs again.
+pub(super) fn is_by_cause(rule: ReuseRule, rerun: &[u32]) -> bool {
+    rerun.is_empty() && matches!(rule, ReuseRule::Unspecified | ReuseRule::Anyway)
 }
 
 /// Whether a run has added nothing to what it reused.
@@ -74,18 +88,17 @@ impl Control {
     /// resume chose what to run again, the named run is taken at its word.
     pub(super) async fn most_useful(&self, named: Earlier, successors: &[Run], new: &RunStarted) -> Result<Earlier> {
         let by_cause = |run: &RunStarted| {
-            let reuse = run.reuse.as_ref().filter(|reuse| reuse.rerun.is_empty())?;
-            matches!(reuse.rule(), ReuseRule::Unspecified | ReuseRule::Anyway).then_some(reuse.keep_failures)
+            run.reuse.as_ref().filter(|reuse| is_by_cause(reuse.rule(), &reuse.rerun)).map(|reuse| reuse.keep_failures)
         };
         if successors.is_empty() || by_cause(new).is_none() {
             return Ok(named);
         }
-        let mut best = (self.hits_from(named.copy(), new).await?, named);
+        let mut best = (self.hits_from(named.clone(), new).await?, named);
         for successor in successors.iter().take(SUCCESSORS_TRIED) {
             if let Some(later) =
                 self.earlier(&successor.run_id).await?.filter(|it| by_cause(&it.started) == by_cause(new))
             {
-                let hits = self.hits_from(later.copy(), new).await?;
+                let hits = self.hits_from(later.clone(), new).await?;
                 if hits > best.0 {
                     best = (hits, later);
                 }
@@ -99,15 +112,15 @@ impl Control {
         Ok(self.rehearse(&new.cwd, vec![first_record(new.clone())], precedent).await?.0.reused_calls())
     }
 
-    /// What `new` may reuse of `earlier`, and the files that have changed since that ran.
+    /// What `new` may reuse of `earlier`, and the files that those answers describe.
     pub(super) async fn precedent(
         &self,
         mut earlier: Earlier,
         new: &RunStarted,
-    ) -> Result<(Option<Precedent>, Vec<String>)> {
+    ) -> Result<(Option<Precedent>, Option<TreeCheck>)> {
         let reuse = new.reuse.clone().unwrap_or_default();
         if reuse.rule() == ReuseRule::None {
-            return Ok((None, Vec::new()));
+            return Ok((None, None));
         }
         let (mut numbers, mut rerun, mut tree) = (reuse.rerun.clone(), Vec::new(), None);
         let mut scripts: Vec<_> = new.script.iter().map(|script| script.path.clone()).collect();
@@ -134,29 +147,29 @@ impl Control {
         let (prefix, keep_failures) = (reuse.rule() == ReuseRule::Prefix, reuse.keep_failures);
         let rules = PrecedentRules { prefix, keep_failures, headless, rerun };
         // A dry run reuses no real answer, whatever the files have been through.
-        let tree = tree.filter(|_| earlier.started.runner == new.runner);
+        let check = tree.filter(|_| earlier.started.runner == new.runner).map(|tree| earlier.check_of(tree, scripts));
         self.blocking(move |control| {
-            let changed = tree.map_or(Vec::new(), |tree| control.changed_paths(&tree, &earlier, &scripts));
             let precedent =
                 Precedent::new(earlier.journal, &rules, |worktree| control.workspaces.has_checkout(worktree));
-            Ok((Some(precedent), changed))
+            Ok((Some(precedent), check))
         })
         .await
     }
 
-    pub(super) fn changed_while_at_rest(&self, earlier: &Earlier) -> Vec<String> {
-        let scripts: Vec<_> = earlier.script_paths().collect();
-        earlier.tree().map_or(Vec::new(), |tree| self.changed_paths(&tree, earlier, &scripts))
+    pub(super) async fn changed_paths(&self, check: Option<TreeCheck>) -> Result<Vec<String>> {
+        let Some(check) = check else { return Ok(Vec::new()) };
+        self.blocking(move |control| Ok(control.compare(&check))).await
     }
 
     /// Scripts and agent definitions are left out: editing one is a cause of its own.
-    fn changed_paths(&self, tree: &TreeState, earlier: &Earlier, scripts: &[String]) -> Vec<String> {
-        let mut changed = match self.differences(tree, earlier) {
+    fn compare(&self, check: &TreeCheck) -> Vec<String> {
+        let TreeCheck { tree, scripts, cwd, .. } = check;
+        let mut changed = match self.differences(check) {
             Ok(changed) => changed,
             // Not being able to tell is no reason to assume that nothing has changed.
             Err(cause) => return vec![format!("{} ({cause})", tree.root)],
         };
-        let agent_types = self.agent_types(&earlier.started.cwd);
+        let agent_types = self.agent_types(cwd);
         let scripts: Vec<_> =
             scripts.iter().map(|script| Path::new(script).canonicalize().unwrap_or(script.into())).collect();
         changed.retain(|path| {
@@ -166,11 +179,12 @@ impl Control {
         changed
     }
 
-    fn differences(&self, tree: &TreeState, earlier: &Earlier) -> std::result::Result<Vec<String>, String> {
+    fn differences(&self, check: &TreeCheck) -> std::result::Result<Vec<String>, String> {
+        let tree = &check.tree;
         let mut changed = self.workspaces.changed_since(tree)?;
         // An isolated agent sees HEAD rather than the working files, so for it a commit is a change too.
-        if earlier.has_isolated_calls()
-            && let now = self.workspaces.capture_tree(Path::new(&earlier.started.cwd))?
+        if check.has_isolated_calls
+            && let now = self.workspaces.capture_tree(Path::new(&check.cwd))?
             && now.base != tree.base
         {
             let uncommitted = tree.files.keys().chain(now.files.keys());
@@ -183,8 +197,13 @@ impl Control {
 }
 
 impl Earlier {
-    fn copy(&self) -> Self {
-        Self { started: self.started.clone(), state: RunState::fold(&self.journal), journal: self.journal.clone() }
+    /// What to hold against the files before a continued run's finished calls are taken to stand.
+    pub(super) fn tree_check(&self) -> Option<TreeCheck> {
+        Some(self.check_of(self.tree()?, self.script_paths().collect()))
+    }
+
+    fn check_of(&self, tree: TreeState, scripts: Vec<String>) -> TreeCheck {
+        TreeCheck { tree, scripts, cwd: self.started.cwd.clone(), has_isolated_calls: self.has_isolated_calls() }
     }
 
     fn kinds(&self) -> impl DoubleEndedIterator<Item = &Kind> {

@@ -13,12 +13,12 @@ use super::{
     Control,
     error::{Error, Result},
     launch::{first_record, settings_with},
-    lineage::Earlier,
+    lineage::{Earlier, is_by_cause},
     read::present_agent,
 };
 use crate::{
     catalog::read_script,
-    run::{Precedent, RunState, close},
+    run::{Precedent, close},
 };
 
 impl Control {
@@ -50,8 +50,7 @@ impl Control {
         let same_text = |new: &Script| {
             run.script.as_ref().is_some_and(|old| (&old.source, &old.meta_json) == (&new.source, &new.meta_json))
         };
-        Ok(request.rerun.is_empty()
-            && matches!(request.rule(), ReuseRule::Unspecified | ReuseRule::Anyway)
+        Ok(is_by_cause(request.rule(), &request.rerun)
             && request.script.as_ref().is_none_or(same_text)
             && (options.args_json.is_none() || options.args_json == run.args_json)
             && self.runner_for(run, &options)? == run.runner
@@ -74,7 +73,7 @@ impl Control {
             RunStarted { reuse: Some(reuse.clone()), ..self.describe(base, script, options.unwrap_or_default())? };
 
         let takes_over = !earlier.state.header().status().is_finished() && started.runner != DRY_RUNNER;
-        let unfinished = takes_over.then(|| RunState::fold(&earlier.journal));
+        let unfinished = takes_over.then(|| earlier.state.clone());
         let earlier = self.most_useful(earlier, successors, &started).await?;
         if earlier.started.run_id != reuse.resumed_from {
             notes.push(format!(
@@ -83,7 +82,8 @@ impl Control {
             ));
             started.reuse.get_or_insert_default().resumed_from.clone_from(&earlier.started.run_id);
         }
-        let (precedent, changed_paths) = self.precedent(earlier, &started).await?;
+        let (precedent, tree_check) = self.precedent(earlier, &started).await?;
+        let changed_paths = self.changed_paths(tree_check).await?;
         if plan {
             let (cwd, plan) = (started.cwd.clone(), ResumePlan { changed_paths, ..ResumePlan::default() });
             return self.plan(&cwd, vec![first_record(started)], precedent, plan).await;
@@ -114,8 +114,7 @@ impl Control {
         request: &ResumeRunRequest,
         notes: &mut Vec<String>,
     ) -> Result<Resumed> {
-        let (changed, earlier) =
-            self.blocking(|control| Ok((control.changed_while_at_rest(&earlier), earlier))).await?;
+        let changed = self.changed_paths(earlier.tree_check()).await?;
         if !changed.is_empty() {
             let more = if changed.len() > 3 { format!(" and {} more", changed.len() - 3) } else { String::new() };
             notes.push(format!(

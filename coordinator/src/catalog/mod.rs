@@ -79,22 +79,22 @@ impl Catalog {
         })
     }
 
-    /// Why a cost ceiling could not be kept with this model, if it could not.
-    pub(crate) fn price_problem(&self, model: &Model, runner: &str) -> Option<String> {
-        (runner != DRY_RUNNER && !(self.is_priced)(model)).then(|| {
-            format!(
-                "the price of {model} is not known, so the cost ceiling cannot be kept. Give its `input` and `output` \
-                 prices under [models.\"{model}\"] in config.toml, or use --token-budget"
-            )
-        })
-    }
-
     pub(crate) fn read_child(&self, child: &ChildRef) -> Result<Script, Failure> {
         match child {
             ChildRef::Path(path) => read_script(&self.cwd.join(path)),
             ChildRef::Saved(name) => workflows::find(name, &self.cwd, &self.user_folders),
         }
     }
+}
+
+/// Why a cost ceiling could not be kept with this model, if it could not.
+pub(crate) fn price_problem(is_priced: &PriceCheck, model: &Model, runner: &str) -> Option<String> {
+    (runner != DRY_RUNNER && !is_priced(model)).then(|| {
+        format!(
+            "the price of {model} is not known, so the cost ceiling cannot be kept. Give its `input` and `output` \
+             prices under [models.\"{model}\"] in config.toml, or use --token-budget"
+        )
+    })
 }
 
 /// The dry-run runner cannot be asked for by name: its answers must never pass for real ones.

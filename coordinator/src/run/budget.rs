@@ -3,7 +3,10 @@
 use convoke_proto::{AgentSpec, ErrorCode, Failure};
 
 use super::RunState;
-use crate::{catalog::Catalog, script::BudgetReading};
+use crate::{
+    catalog::{PriceCheck, price_problem},
+    script::BudgetReading,
+};
 
 /// What `budget` shows: the output budget when there is one, and otherwise the token budget.
 pub(super) fn reading(state: &RunState) -> BudgetReading {
@@ -14,7 +17,7 @@ pub(super) fn reading(state: &RunState) -> BudgetReading {
 }
 
 /// Why a call may not start, if it may not.
-pub(super) fn refusal(state: &RunState, spec: &AgentSpec, catalog: &Catalog) -> Option<Failure> {
+pub(super) fn refusal(state: &RunState, spec: &AgentSpec, is_priced: &PriceCheck) -> Option<Failure> {
     // Gaps in an earlier run's figures cannot be mended, so only this run's hold it up.
     let (limits, usage, own) = (state.limits(), state.usage_with_reused(), state.usage());
     let in_phase = phase_spend(state, &spec.phase);
@@ -46,7 +49,7 @@ pub(super) fn refusal(state: &RunState, spec: &AgentSpec, catalog: &Catalog) -> 
         "a request's cost is not known, so the cost ceiling cannot be kept. Resume with --no-budget to go on without it"
             .into()
     } else {
-        catalog.price_problem(spec.model.as_ref()?, &spec.runner)?
+        price_problem(is_priced, spec.model.as_ref()?, &spec.runner)?
     };
     Some(Failure::new(ErrorCode::CostLimitExceeded, message))
 }

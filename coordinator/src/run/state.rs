@@ -11,7 +11,7 @@ use convoke_proto::{
     Usage, call_issued::Request, record::Kind, run_finished::Ending, script_note,
 };
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct RunState {
     /// Its lists of failures, kept work and questions are filled in only for a view.
     run: Run,
@@ -31,6 +31,7 @@ pub(crate) struct RunState {
     length: u64,
 }
 
+#[derive(Clone)]
 pub(crate) struct AgentState {
     pub(crate) view: Agent,
     pub(crate) attempt: u32,

@@ -23,7 +23,7 @@ impl Core {
         {
             // A call that was cancelled or restarted while it waited has left a stale entry behind.
             let Some(open) = self.open.get(&call).filter(|_| !self.running.contains_key(&call)) else { continue };
-            if let Some(mut refusal) = budget::refusal(&self.state, &open.spec, &self.catalog) {
+            if let Some(mut refusal) = budget::refusal(&self.state, &open.spec, &self.catalog.is_priced) {
                 if let Some(last) = self.state.agent_of_call(call).and_then(|agent| agent.view.failure.as_ref()) {
                     refusal.message +=
                         &format!(". This was to be a retry, after {}: {}", last.code().name(), last.message);
