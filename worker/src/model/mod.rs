@@ -12,7 +12,7 @@ mod settings;
 use std::{
     error::Error as StdError,
     net::IpAddr,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -32,7 +32,10 @@ pub(crate) use self::{
     fault::{Fault, FaultKind},
     replay::refusal,
 };
-use crate::providers::{Api, ModelFacts, Provider, is_openai};
+use crate::{
+    providers::{Api, ModelFacts, Provider, is_openai},
+    sync::locked,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -83,7 +86,7 @@ impl Reading {
     }
 
     fn draft(&self) -> MutexGuard<'_, Draft> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, OnceLock, PoisonError, Weak},
+    sync::{Arc, Mutex, OnceLock, Weak},
 };
 
 use convoke_proto::ErrorCode;
 use convoke_store::SharedState;
 
-use crate::{control::Halt, limits::Limiter, model::Client, providers::Provider};
+use crate::{control::Halt, limits::Limiter, model::Client, providers::Provider, sync::locked};
 
 pub(super) struct Gateways {
     state: Arc<dyn SharedState>,
@@ -33,7 +33,7 @@ impl Gateways {
 
     /// A gateway is made on first use, since loading certificates is slow.
     pub(super) fn to(&self, provider: &Provider) -> Result<Arc<Gateway>, Halt> {
-        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = locked(&self.open);
         if let Some(gateway) = open.get(&provider.name) {
             return Ok(gateway.clone());
         }
@@ -49,7 +49,7 @@ impl Gateways {
 
 impl Gateway {
     pub(super) fn fuse(&self, run_id: &str) -> Arc<Fuse> {
-        let mut fuses = self.fuses.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut fuses = locked(&self.fuses);
         fuses.get(run_id).and_then(Weak::upgrade).unwrap_or_else(|| {
             let fuse = Arc::default();
             fuses.retain(|_, fuse| fuse.strong_count() > 0);

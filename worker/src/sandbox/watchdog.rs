@@ -8,10 +8,12 @@ use std::{
     io::{self, PipeWriter, Write},
     os::{fd::BorrowedFd, unix::process::CommandExt},
     process::{Child, Command, Stdio},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use rustix::process::{Pid, getpid};
+
+use crate::sync::locked;
 
 const SCRIPT: &str = r#"
 trap '' HUP INT TERM
@@ -81,7 +83,7 @@ impl Watchdog {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }
 

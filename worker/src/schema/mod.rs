@@ -11,7 +11,7 @@ mod tests;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use convoke_proto::{ErrorCode, Failure};
@@ -19,7 +19,7 @@ use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 
 pub(crate) use self::offer::Dialect;
-use crate::text::clip;
+use crate::{sync::locked, text::clip};
 
 /// The tool through which a model gives a structured answer.
 pub(crate) const OUTPUT_TOOL: &str = "structured_output";
@@ -37,7 +37,7 @@ impl Schemas {
         if json.is_empty() {
             return Ok(None);
         }
-        let cache = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let cache = || locked(&self.0);
         if let Some(schema) = cache().get(json) {
             return Ok(Some(schema.clone()));
         }

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -10,7 +10,10 @@ use tokio::{io::AsyncReadExt, net::unix::pipe::Receiver, task::spawn_blocking};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Arguments, Gate, Limits, Reply, output::HeadAndTail};
-use crate::sandbox::{Exit, Process};
+use crate::{
+    sandbox::{Exit, Process},
+    sync::locked,
+};
 
 const DEFAULT_SECONDS: f64 = 600.0;
 const MOST_SECONDS: f64 = 3600.0;
@@ -47,10 +50,6 @@ impl Background {
             let _ = spawn_blocking(|| list.into_iter().for_each(|(process, _)| process.kill())).await;
         }
     }
-}
-
-fn locked(list: &Mutex<Vec<Leftover>>) -> MutexGuard<'_, Vec<Leftover>> {
-    list.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(super) async fn bash(gate: &Arc<Gate>, limits: &Limits, background: &Background, arguments: &Arguments) -> Reply {

@@ -10,7 +10,7 @@ use std::{
         unix::fs::{MetadataExt, fchown},
     },
     path::Path,
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
@@ -20,7 +20,10 @@ use rustix::{
 };
 
 use super::{Arguments, Call, Reply, output::counted};
-use crate::sandbox::paths::{open_folder, open_regular, reopen_folder, split};
+use crate::{
+    sandbox::paths::{open_folder, open_regular, reopen_folder, split},
+    sync::locked,
+};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const ATTEMPTS: usize = 5;
@@ -48,7 +51,7 @@ pub(super) fn rewrite<T>(
     static TURNS: [Mutex<()>; 64] = [const { Mutex::new(()) }; 64];
     let (parent, name) = split(path)?;
     let turn = BuildHasherDefault::<DefaultHasher>::new().hash_one(parent) as usize % TURNS.len();
-    let _turn = TURNS[turn].lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = locked(&TURNS[turn]);
     let folder = reopen_folder(open_folder(parent, make_folders)?)?;
     lock(call, &folder)?;
 

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::{Duration, Instant},
 };
 
@@ -11,6 +11,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 
 use super::{Call, output::PAGE_BYTES, read::explain};
+use crate::sync::locked;
 
 const LONGEST_WALK: Duration = Duration::from_secs(120);
 const LONGEST_PATTERN: usize = 4096;
@@ -124,7 +125,7 @@ impl Findings {
     }
 
     fn kept(&self) -> MutexGuard<'_, Kept> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 }
 
