@@ -18,12 +18,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     files.sort();
     let descriptors = protox::compile(files, ["."])?;
 
-    pbjson_build::Builder::new()
-        .register_descriptors(&descriptors.encode_to_vec())?
-        .out_dir(PathBuf::from(env::var("OUT_DIR")?))
-        .btree_map(["."])
-        .build(&[".convoke"])?;
-    let builder = tonic_prost_build::configure().build_client(false).btree_map(".");
+    let (out, encoded) = (PathBuf::from(env::var("OUT_DIR")?), descriptors.encode_to_vec());
+    fs::write(out.join("descriptors.bin"), &encoded)?;
+
+    pbjson_build::Builder::new().register_descriptors(&encoded)?.out_dir(out).btree_map(["."]).build(&[".convoke"])?;
+    let builder = tonic_prost_build::configure().build_transport(false).btree_map(".");
     BOXED
         .iter()
         .fold(builder, |builder, field| builder.boxed(format!(".convoke.v1.{field}")))

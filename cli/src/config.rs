@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use convoke_coordinator::{ControlConfig, Models, SandboxLimits, UserFolders};
+use convoke_coordinator::{ControlConfig, Mode, Models, SandboxLimits, UserFolders};
 use convoke_proto::Limits;
 use convoke_worker::{ModelConfig, ProviderConfig, Providers, USUAL_KEY_VARIABLES};
 use etcetera::BaseStrategy;
@@ -143,6 +143,7 @@ impl Config {
             },
             user_folders: UserFolders { convoke: Some(folders.config.clone()), omp: in_home(".omp/agent"), claude },
             keep_runs: self.keep_runs.unwrap_or(KEEP_RUNS).max(1),
+            mode: Mode::Local,
         };
         Ok((control, providers))
     }

@@ -7,7 +7,7 @@ use std::{
 
 use convoke_coordinator::{Control, ControlConfig, Workspaces};
 use convoke_proto::{Limits, TreeState, Worktree};
-use convoke_store::{EmbeddedStore, Jobs};
+use convoke_store::EmbeddedStore;
 use convoke_worker::{
     SandboxHost, Worker, WorkerConfig,
     workspace::{Worktrees, tree},
@@ -37,8 +37,7 @@ pub(crate) fn control_with_worker() -> Result<Control, Error> {
     let slots = Limits::MAX_CONCURRENCY as usize;
     let worker =
         WorkerConfig { providers, host: parts.files.host.clone(), worktrees: parts.files.worktrees.clone(), slots };
-    let working =
-        Worker::new(worker, Arc::new(parts.store.clone())).run(parts.store.backend(), CancellationToken::new());
+    let working = Worker::new(worker, Arc::new(parts.store.clone())).run(parts.store.clone(), CancellationToken::new());
     tokio::spawn(async {
         if let Err(error) = working.await {
             // The run would wait for ever. Leaving makes it an interrupted one, which can be continued.

@@ -6,7 +6,7 @@ mod run;
 mod script;
 mod workspaces;
 
-pub use api::{Control, ControlConfig, json};
+pub use api::{Control, ControlConfig, Mode, json};
 pub use catalog::{Models, PriceCheck, UserFolders, read_script};
 pub use script::SandboxLimits;
 pub use workspaces::Workspaces;

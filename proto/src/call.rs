@@ -10,7 +10,14 @@ impl ErrorCode {
 
     /// Whether an agent that fails this way is retried, and then resolves to null rather than throwing.
     pub fn is_recoverable(self) -> bool {
-        matches!(self, Self::AgentExecutionError | Self::AgentTimeout | Self::AgentCancelled)
+        matches!(
+            self,
+            Self::AgentExecutionError
+                | Self::AgentTimeout
+                | Self::AgentCancelled
+                | Self::WorkspaceConflict
+                | Self::WorkerLost
+        )
     }
 
     /// Whether this is a cap or budget at work.

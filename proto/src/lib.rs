@@ -1,6 +1,7 @@
 //! The `convoke.v1` messages and services: the one vocabulary of every other crate.
 
 mod call;
+mod fleet;
 mod payload;
 mod run;
 mod usage;
@@ -14,6 +15,9 @@ mod generated {
     include!(concat!(env!("OUT_DIR"), "/convoke.v1.rs"));
     include!(concat!(env!("OUT_DIR"), "/convoke.v1.serde.rs"));
 }
+
+/// The encoded `FileDescriptorSet`, for gRPC reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
 /// The runner that hosts sessions in the worker itself.
 pub const NATIVE_RUNNER: &str = "native";

@@ -18,6 +18,13 @@ pub enum StoreError {
     TooNew { path: PathBuf, found: u32, supported: u32 },
     #[error("cannot use {}: {cause}", path.display())]
     Unusable { path: PathBuf, cause: String },
+    #[error("there is already a run {0}")]
+    Exists(String),
+    #[error("cannot reach {place}: {cause}")]
+    Unreachable { place: String, cause: String },
+    /// The store answered, but is not set up as it must be.
+    #[error("{0}")]
+    Unfit(String),
     #[error("this job now belongs to someone else")]
     LeaseLost,
 }

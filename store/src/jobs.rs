@@ -12,16 +12,19 @@ use apalis_core::{
     worker::context::WorkerContext,
 };
 use async_trait::async_trait;
-use convoke_proto::{CallRef, Job, JobEnd, JobSignal, Progress, SharedWrite, TranscriptEntry};
+use convoke_proto::{CallRef, Job, JobEnd, JobSignal, Progress, SharedWrite, TranscriptEntry, WorkerProfile};
 use futures::{StreamExt, stream::BoxStream};
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 use tower::layer::util::Identity;
 
 use crate::{Result, StoreError};
 
 pub trait Jobs: Send + Sync + 'static {
     /// A source of jobs for one apalis worker. Each job goes to one backend only.
-    fn backend(&self) -> JobBackend;
+    ///
+    /// No more jobs are taken once `draining` is cancelled, which [`crate::Fleet::drain`] also does.
+    fn backend(&self, profile: WorkerProfile, draining: CancellationToken) -> JobBackend;
 }
 
 /// A job, and the right to work on it.
@@ -58,6 +61,20 @@ pub trait LeaseHandle: Send + Sync + 'static {
 
     /// Ends the job and its lease.
     async fn finish(&self, progress: Option<Progress>, end: JobEnd) -> Result<()>;
+
+    /// The commit that holds the merged edits of the run's calls. `None` if no call has moved it since the run was
+    /// last at rest, so that the journal's head is the latest.
+    async fn head(&self) -> Result<Option<String>>;
+
+    /// Moves the head and finishes in one write, or does neither if the head has moved on. Says whether it did.
+    async fn finish_merged(&self, head: HeadMove, progress: Option<Progress>, end: JobEnd) -> Result<bool>;
+}
+
+#[derive(Clone, Debug)]
+pub struct HeadMove {
+    /// What [`LeaseHandle::head`] gave.
+    pub from: Option<String>,
+    pub to: String,
 }
 
 /// Small named values that every process shares, changed by compare-and-swap. Provider limits live here, so their

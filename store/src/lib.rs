@@ -5,6 +5,7 @@
 
 mod embedded;
 mod error;
+mod fleet;
 mod jobs;
 mod runs;
 #[cfg(test)]
@@ -12,5 +13,10 @@ mod suite;
 
 pub use embedded::EmbeddedStore;
 pub use error::{Result, StoreError};
-pub use jobs::{JobBackend, Jobs, Lease, LeaseHandle, SharedState, Versioned};
+pub use fleet::Fleet;
+pub use jobs::{HeadMove, JobBackend, Jobs, Lease, LeaseHandle, SharedState, Versioned};
 pub use runs::{Commit, Detail, Inbound, OwnedRun, RunFilter, Runs, StoredRun};
+
+/// All that a coordinator asks of a store.
+pub trait Store: Runs + Fleet + SharedState {}
+impl<S: Runs + Fleet + SharedState> Store for S {}

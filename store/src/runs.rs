@@ -9,7 +9,8 @@ use crate::Result;
 
 #[async_trait]
 pub trait Runs: Send + Sync + 'static {
-    /// Creates a run, owned by the caller, whose journal begins with `started`.
+    /// Creates a run, owned by the caller, whose journal begins with `started`. An id that is in use is
+    /// [`crate::StoreError::Exists`].
     async fn create(&self, run_id: &str, cwd: &str, started: Record) -> Result<Box<dyn OwnedRun>>;
 
     /// Takes a run that nobody owns, and drops the commands left for its last owner. `None` if it is owned or gone.

@@ -9,8 +9,8 @@ use convoke_proto::*;
 
 use crate::*;
 
-pub(crate) trait Store: Runs + Jobs + SharedState {}
-impl<S: Runs + Jobs + SharedState> Store for S {}
+pub(crate) trait Store: crate::Store + Jobs {}
+impl<S: crate::Store + Jobs> Store for S {}
 
 /// Makes a test of every case. `$open` gives `(guard, one, other)`.
 macro_rules! store_suite {
@@ -56,7 +56,10 @@ pub(crate) async fn create(store: &impl Store, id: &str) -> Box<dyn OwnedRun> {
 async fn lease(store: &impl Store, run: &mut dyn OwnedRun, call: u32) -> Lease {
     let job = Job { run_id: "a".into(), call, ..Default::default() };
     run.append(Commit { jobs: vec![job], ..records(vec![notice("dispatched")]) }).unwrap();
-    let (mut backend, worker) = (store.backend(), WorkerContext::new("test"));
+    let (mut backend, worker) = (
+        store.backend(WorkerProfile { slots: 1, ..Default::default() }, Default::default()),
+        WorkerContext::new("test"),
+    );
     poll_fn(|cx| backend.poll_next(cx, &worker)).await.unwrap().unwrap().args
 }
 

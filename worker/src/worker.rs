@@ -6,8 +6,8 @@ use apalis::{
     layers::tracing::TraceLayer,
     prelude::{Task, WorkerBuilder, WorkerBuilderExt, WorkerError},
 };
-use convoke_proto::{DRY_RUNNER, ErrorCode, JobEnd, NATIVE_RUNNER, Progress};
-use convoke_store::{JobBackend, Lease, LeaseHandle, SharedState};
+use convoke_proto::{DRY_RUNNER, ErrorCode, JobEnd, NATIVE_RUNNER, Progress, WorkerProfile};
+use convoke_store::{Jobs, Lease, LeaseHandle, SharedState};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -30,19 +30,27 @@ pub struct WorkerConfig {
 }
 
 pub struct Worker {
-    slots: usize,
+    pub profile: WorkerProfile,
     schemas: Schemas,
     native: Native,
 }
 
 impl Worker {
     pub fn new(config: WorkerConfig, state: Arc<dyn SharedState>) -> Self {
-        Self { slots: config.slots, schemas: Schemas::default(), native: Native::new(config, state) }
+        let profile = WorkerProfile {
+            name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            slots: u32::try_from(config.slots).unwrap_or(u32::MAX).max(1),
+            providers: config.providers.offers(),
+            runners: vec![NATIVE_RUNNER.into()],
+            ..WorkerProfile::default()
+        };
+        Self { profile, schemas: Schemas::default(), native: Native::new(config, state) }
     }
 
     /// Runs jobs until `shutdown`, then suspends those that are left and waits for them.
-    pub async fn run(self, backend: JobBackend, shutdown: CancellationToken) -> Result<(), WorkerError> {
-        let slots = self.slots.clamp(1, tokio::sync::Semaphore::MAX_PERMITS);
+    pub async fn run(self, jobs: impl Jobs, shutdown: CancellationToken) -> Result<(), WorkerError> {
+        let (slots, backend) = (self.profile.slots as usize, jobs.backend(self.profile.clone(), shutdown.clone()));
         let stopped = shutdown.clone().cancelled_owned();
         let worker = Arc::new(self);
         WorkerBuilder::new("convoke")

@@ -44,8 +44,12 @@ impl Launch {
 
 pub(super) async fn run(workflow: &str, flags: RunFlags, json: bool) -> Outcome {
     let options = options(&flags, workflow == "-")?;
-    let request =
-        StartRunRequest { workflow: workflow_source(workflow)?, cwd: current_folder()?, options: Some(options) };
+    let request = StartRunRequest {
+        workflow: workflow_source(workflow)?,
+        cwd: current_folder()?,
+        options: Some(options),
+        ..Default::default()
+    };
     launch(Launch::Start(request), &flags, json).await
 }
 

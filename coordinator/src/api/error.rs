@@ -38,6 +38,9 @@ impl From<StoreError> for Error {
         let code = match error {
             StoreError::Full(_) => Code::ResourceExhausted,
             StoreError::Corrupt { .. } => Code::DataLoss,
+            StoreError::Exists(_) => Code::AlreadyExists,
+            StoreError::Unreachable { .. } => Code::Unavailable,
+            StoreError::Unfit(_) => Code::FailedPrecondition,
             _ => Code::Internal,
         };
         Self(Status::new(code, error.to_string()))

@@ -108,6 +108,7 @@ impl Control {
             runner,
             settings: Some(settings),
             reuse: None,
+            ..base
         };
         self.check_ceiling(&started, started.settings.as_ref()).map(|()| started)
     }
@@ -207,7 +208,7 @@ pub(super) fn settings_with(base: Settings, options: &RunOptions) -> Result<Sett
     sandbox.allow_write.sort();
     sandbox.allow_write.dedup();
     let dry_run_delay_ms = options.dry_run_delay_ms.unwrap_or(base.dry_run_delay_ms);
-    Ok(Settings { limits: Some(limits), sandbox: Some(sandbox), headless: options.headless, dry_run_delay_ms })
+    Ok(Settings { limits: Some(limits), sandbox: Some(sandbox), headless: options.headless, dry_run_delay_ms, ..base })
 }
 
 fn check_limits(limits: &Limits) -> Result<()> {

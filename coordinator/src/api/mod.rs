@@ -2,6 +2,7 @@
 
 mod cleanup;
 mod error;
+mod fleet;
 pub mod json;
 mod launch;
 mod lineage;
@@ -17,7 +18,7 @@ use std::{
 };
 
 use convoke_proto::Limits;
-use convoke_store::Runs;
+use convoke_store::Store;
 
 use self::error::Result;
 use crate::{
@@ -34,12 +35,23 @@ pub struct ControlConfig {
     pub user_folders: UserFolders,
     /// How many finished runs to keep for each project folder.
     pub keep_runs: u32,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Part of one command.
+    Local,
+    /// A server with a worker of its own.
+    Served,
+    /// A server whose workers, and whose clients' files, may be on other machines.
+    Team,
 }
 
 /// Implements [`convoke_proto::control_service_server::ControlService`]. The runs that it starts live in this process.
 #[derive(Clone)]
 pub struct Control {
-    runs: Arc<dyn Runs>,
+    runs: Arc<dyn Store>,
     workspaces: Arc<dyn Workspaces>,
     config: Arc<ControlConfig>,
     /// Why this process had to let go of a run. The journal cannot say, since writing it is what failed.
@@ -47,7 +59,7 @@ pub struct Control {
 }
 
 impl Control {
-    pub fn new(runs: Arc<dyn Runs>, workspaces: Arc<dyn Workspaces>, config: ControlConfig) -> Self {
+    pub fn new(runs: Arc<dyn Store>, workspaces: Arc<dyn Workspaces>, config: ControlConfig) -> Self {
         Self { runs, workspaces, config: Arc::new(config), faults: Arc::default() }
     }
 

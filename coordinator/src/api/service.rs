@@ -4,7 +4,7 @@ use convoke_proto::{control_service_server::ControlService, *};
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status};
 
-use super::{Control, error::Result};
+use super::{Control, Mode, error::Result};
 
 type Reply<T> = std::result::Result<Response<T>, Status>;
 type Stream<T> = BoxStream<'static, std::result::Result<T, Status>>;
@@ -72,5 +72,18 @@ impl ControlService for Control {
 
     async fn discard_work(&self, request: Request<DiscardWorkRequest>) -> Reply<DiscardWorkResponse> {
         reply(self.discard(request.into_inner()).await.map(|discarded| DiscardWorkResponse { discarded }))
+    }
+
+    async fn describe_server(&self, request: Request<DescribeServerRequest>) -> Reply<DescribeServerResponse> {
+        let (version, team) = (env!("CARGO_PKG_VERSION").into(), self.config.mode == Mode::Team);
+        reply(Ok(DescribeServerResponse { version, team, caller: request.extensions().get().cloned() }))
+    }
+
+    async fn list_workers(&self, _: Request<ListWorkersRequest>) -> Reply<ListWorkersResponse> {
+        reply(self.fleet().await)
+    }
+
+    async fn drain_worker(&self, request: Request<DrainWorkerRequest>) -> Reply<DrainWorkerResponse> {
+        reply(self.drain(&request.get_ref().worker_id).await.map(|it| DrainWorkerResponse { worker: Some(it) }))
     }
 }

@@ -96,7 +96,7 @@ impl RunState {
             }
             Kind::Finished(finished) => self.finish(finished.ending.as_ref()),
             Kind::Tree(_) => self.tree_unrecorded = false,
-            Kind::ChildLoaded(_) => {}
+            Kind::ChildLoaded(_) | Kind::Waiting(_) | Kind::TakenOver(_) => {}
         }
         Change::Other
     }
@@ -116,6 +116,7 @@ impl RunState {
             counts: Some(Counts::default()),
             usage: Some(Usage::default()),
             current_phase: started.phases.first().cloned().unwrap_or_default(),
+            started_by: started.started_by.clone(),
             started_at_ms: at_ms,
             updated_at_ms: at_ms,
             ..Run::default()

@@ -1,6 +1,7 @@
 //! What a job does to the embedded store.
 
 use std::sync::{
+    Arc, Mutex,
     atomic::{AtomicBool, Ordering},
     mpsc::Sender,
 };
@@ -10,8 +11,11 @@ use convoke_proto::{CallRef, JobEnd, JobReport, JobSignal, Progress, SharedWrite
 use rusqlite::{Connection, OptionalExtension, params};
 use tokio::sync::mpsc::WeakUnboundedSender;
 
-use super::{EmbeddedStore, database::encode};
-use crate::{Inbound, LeaseHandle, Result, Runs, StoreError};
+use super::{
+    EmbeddedStore,
+    database::{encode, locked},
+};
+use crate::{HeadMove, Inbound, LeaseHandle, Result, Runs, StoreError};
 
 pub(super) struct EmbeddedLease {
     store: EmbeddedStore,
@@ -20,6 +24,7 @@ pub(super) struct EmbeddedLease {
     reports: Sender<Inbound>,
     /// The owner holds the strong end for as long as it counts on this job.
     owner: WeakUnboundedSender<JobSignal>,
+    head: Arc<Mutex<Option<String>>>,
     finished: AtomicBool,
 }
 
@@ -30,8 +35,10 @@ impl EmbeddedLease {
         call: u32,
         reports: Sender<Inbound>,
         owner: WeakUnboundedSender<JobSignal>,
+        head: Arc<Mutex<Option<String>>>,
     ) -> Self {
-        Self { store, run, call, reports, owner, finished: AtomicBool::new(false) }
+        store.0.busy.fetch_add(1, Ordering::Relaxed);
+        Self { store, run, call, reports, owner, head, finished: AtomicBool::new(false) }
     }
 
     fn check(&self) -> Result<()> {
@@ -50,6 +57,12 @@ impl EmbeddedLease {
         self.reports
             .send(Inbound::Report(JobReport { call: self.call, progress, end }))
             .map_err(|_| StoreError::LeaseLost)
+    }
+}
+
+impl Drop for EmbeddedLease {
+    fn drop(&mut self) {
+        self.store.0.busy.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
@@ -113,5 +126,20 @@ impl LeaseHandle for EmbeddedLease {
 
     async fn finish(&self, progress: Option<Progress>, end: JobEnd) -> Result<()> {
         self.send(progress, Some(end))
+    }
+
+    async fn head(&self) -> Result<Option<String>> {
+        Ok(locked(&self.head).clone())
+    }
+
+    async fn finish_merged(&self, moved: HeadMove, progress: Option<Progress>, end: JobEnd) -> Result<bool> {
+        // Held throughout, so that the owner gets outcomes in the order of their merges.
+        let mut head = locked(&self.head);
+        if *head != moved.from {
+            return self.check().map(|()| false);
+        }
+        self.send(progress, Some(end))?;
+        *head = Some(moved.to);
+        Ok(true)
     }
 }

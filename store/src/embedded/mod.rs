@@ -3,6 +3,7 @@
 //! Any number of processes may open one folder. A run's jobs stay in the process that owns it.
 
 mod database;
+mod fleet;
 mod journal;
 mod lease;
 mod lock;
@@ -17,25 +18,22 @@ use std::{
     ops::Range,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, mpsc::Sender},
+    sync::{Arc, Mutex, atomic::AtomicU32, mpsc::Sender},
     time::Duration,
 };
 
 use async_trait::async_trait;
 use convoke_proto::{CallRef, Command, Record, TranscriptEntry};
-use futures::{StreamExt, stream};
 use rusqlite::{OptionalExtension, named_params, params};
 use tokio::sync::{mpsc, watch};
 
 use self::{
     database::{Database, decode, encode, locked},
+    fleet::OwnWorker,
     lock::RunLock,
     owned_run::EmbeddedRun,
 };
-use crate::{
-    Detail, Inbound, JobBackend, Jobs, Lease, OwnedRun, Result, RunFilter, Runs, SharedState, StoreError, StoredRun,
-    Versioned,
-};
+use crate::{Detail, Inbound, Lease, OwnedRun, Result, RunFilter, Runs, SharedState, StoreError, StoredRun, Versioned};
 
 /// How often a process looks for what other processes wrote, since SQLite cannot wake it.
 const POLL: Duration = Duration::from_millis(50);
@@ -48,6 +46,9 @@ struct Shared {
     locks: PathBuf,
     ready: mpsc::UnboundedSender<Lease>,
     claims: tokio::sync::Mutex<mpsc::UnboundedReceiver<Lease>>,
+    /// The jobs that this process has given its worker, and that have not ended.
+    busy: AtomicU32,
+    worker: Mutex<Option<OwnWorker>>,
     /// The runs that this process owns.
     owned: Mutex<HashMap<String, Presence>>,
 }
@@ -66,7 +67,15 @@ impl EmbeddedStore {
         DirBuilder::new().recursive(true).mode(0o700).create(&locks).map_err(|error| io_error(&locks, &error))?;
         let database = Database::open(folder.join("convoke.db"))?;
         let (ready, claims) = mpsc::unbounded_channel();
-        Ok(Self(Arc::new(Shared { database, locks, ready, claims: claims.into(), owned: Mutex::default() })))
+        Ok(Self(Arc::new(Shared {
+            database,
+            locks,
+            ready,
+            claims: claims.into(),
+            busy: AtomicU32::new(0),
+            worker: Mutex::default(),
+            owned: Mutex::default(),
+        })))
     }
 
     async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
@@ -107,9 +116,9 @@ impl Runs for EmbeddedStore {
         let (run_id, cwd) = (run_id.to_owned(), cwd.to_owned());
         self.blocking(move |store| {
             // Locked first, so that no other process sees the run without an owner.
-            let path = store.lock_path(&run_id);
-            let taken = || StoreError::Unusable { path: path.clone(), cause: "the run id is taken".into() };
-            let lock = RunLock::acquire(&path)?.ok_or_else(taken)?;
+            let lock = RunLock::acquire(&store.lock_path(&run_id))?;
+            let is_new = store.0.database.read(|db| journal::run_key(db, &run_id))?.is_none();
+            let lock = lock.filter(|_| is_new).ok_or_else(|| StoreError::Exists(run_id.clone()))?;
             let key = store.0.database.write(|db| {
                 let key =
                     db.query_one("INSERT INTO runs (id, cwd) VALUES (?, ?) RETURNING key", [&run_id, &cwd], |row| {
@@ -208,16 +217,6 @@ impl Runs for EmbeddedStore {
             })
         })
         .await
-    }
-}
-
-impl Jobs for EmbeddedStore {
-    fn backend(&self) -> JobBackend {
-        let leases = stream::unfold(self.clone(), |store| async {
-            let lease = store.0.claims.lock().await.recv().await?;
-            Some((lease, store))
-        });
-        JobBackend::new(leases.boxed())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{
-        Arc,
+        Arc, Mutex,
         mpsc::{Receiver, Sender, channel},
     },
     time::{Duration, Instant},
@@ -32,6 +32,7 @@ pub(super) struct EmbeddedRun {
     reports: Sender<Inbound>,
     /// The jobs that are with a worker, by call. Dropping one's sender ends its lease.
     leased: HashMap<u32, mpsc::UnboundedSender<JobSignal>>,
+    head: Arc<Mutex<Option<String>>>,
     next_poll: Instant,
     may_have_summary: bool,
 }
@@ -42,14 +43,14 @@ impl EmbeddedRun {
         let presence = Presence { inbox: reports.clone(), released: watch::Sender::new(()) };
         locked(&store.0.owned).insert(id.clone(), presence);
         let next_poll = Instant::now() + POLL;
-        let (leased, may_have_summary) = (HashMap::new(), length > 1);
-        Box::new(Self { store, id, key, length, lock, inbox, reports, leased, next_poll, may_have_summary })
+        let (leased, head, may_have_summary) = (HashMap::new(), Arc::default(), length > 1);
+        Box::new(Self { store, id, key, length, lock, inbox, reports, leased, head, next_poll, may_have_summary })
     }
 
     fn enqueue(&mut self, job: Job) {
         let (sender, signals) = mpsc::unbounded_channel();
-        let handle =
-            EmbeddedLease::new(self.store.clone(), self.key, job.call, self.reports.clone(), sender.downgrade());
+        let (reports, owner) = (self.reports.clone(), sender.downgrade());
+        let handle = EmbeddedLease::new(self.store.clone(), self.key, job.call, reports, owner, self.head.clone());
         self.leased.insert(job.call, sender);
         let lease = Lease { job, signals, handle: Arc::new(handle) };
         self.store.0.ready.send(lease).expect("the store itself holds the receiver");

@@ -13,7 +13,7 @@ use convoke_proto::{
     AgentSpec, CallRef, ErrorCode, Failure, Job, JobReport, JobSignal, Model, NATIVE_RUNNER, Outcome, Progress, Record,
     TranscriptEntry, Usage, job_end, job_signal, outcome,
 };
-use convoke_store::{Commit, EmbeddedStore, Inbound, Jobs, OwnedRun, Runs, SharedState};
+use convoke_store::{Commit, EmbeddedStore, Inbound, OwnedRun, Runs, SharedState};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::{runtime::Runtime, task::JoinHandle};
@@ -93,7 +93,7 @@ impl Rig {
         let settings = WorkerConfig { providers, host: host.clone(), worktrees, slots: 64 };
         let shutdown = CancellationToken::new();
         let running = Worker::new(settings, state.unwrap_or_else(|| Arc::new(store.clone())))
-            .run(store.backend(), shutdown.clone());
+            .run(store.clone(), shutdown.clone());
         let worker = Some(runtime.spawn(async { running.await.unwrap() }));
         let (cwd, reports) = (root.join("repo"), HashMap::new());
         Self { model, cwd, shutdown, worker, run, run_id, store, calls: 0, reports, config, host, runtime, folder }

@@ -56,6 +56,7 @@ impl Core {
             carries_on: open.carries_on.clone().filter(|_| agent.attempt == 0),
             progress: agent.view.progress.clone(),
             messages: agent.messages.clone(),
+            traceparent: self.started.traceparent.clone(),
         })
     }
 
@@ -121,7 +122,7 @@ impl Core {
         if afresh {
             self.commit.undone_writes.push(call);
         }
-        self.record(Kind::Requeued(CallRequeued { call, retried, afresh }));
+        self.record(Kind::Requeued(CallRequeued { call, retried, afresh, worker_lost: false }));
         self.queue.push_front(call);
     }
 }

@@ -44,7 +44,7 @@ impl World {
         let mut run = store.create("run", "/", notice.clone()).await.unwrap();
         let jobs = vec![Job { run_id: "run".into(), call: 1, ..Default::default() }];
         run.append(Commit { jobs, records: vec![notice], ..Default::default() }).unwrap();
-        let (mut backend, worker) = (store.backend(), WorkerContext::new("test"));
+        let (mut backend, worker) = (store.backend(Default::default(), Default::default()), WorkerContext::new("test"));
         let lease = poll_fn(|cx| backend.poll_next(cx, &worker)).await.unwrap().unwrap().args;
 
         let world = Self { root, lease, run: Some(run), _folder: folder };
