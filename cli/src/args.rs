@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
-use crate::units;
+use crate::{client::Target, units};
 
-const EXIT_CODES: &str =
-    "Exit codes: 0 completed, 1 failed, 2 refused (nothing ran), 3 completed with failures, 4 paused, 130 stopped.";
+const EXIT_CODES: &str = "Exit codes: 0 completed, 1 failed, 2 refused (nothing ran), 3 completed with failures, 4 paused, \
+     5 server unreachable or token refused, 130 stopped.";
 
 /// Runs JavaScript workflows of LLM agents, and never pays for the same work twice.
 #[derive(Parser)]
@@ -18,6 +18,8 @@ pub(crate) struct Cli {
     /// Print JSON
     #[arg(long, global = true, display_order = 100)]
     pub(crate) json: bool,
+    #[command(flatten)]
+    pub(crate) target: Target,
 }
 
 #[derive(Subcommand)]

@@ -42,6 +42,11 @@ impl Folders {
         folders
     }
 
+    /// Where a server on this machine's `port` keeps the admin token that it made for itself.
+    pub(crate) fn token_file(&self, port: u16) -> PathBuf {
+        self.state.join("tokens").join(port.to_string())
+    }
+
     fn config_file(&self) -> PathBuf {
         self.config.join("config.toml")
     }

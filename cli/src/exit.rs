@@ -12,6 +12,8 @@ pub(crate) enum Exit {
     Refused = 2,
     DoneWithFailures = 3,
     Paused = 4,
+    /// The server or its store cannot be reached, or the token was refused.
+    Unreachable = 5,
     Stopped = 130,
 }
 
@@ -46,7 +48,14 @@ impl Error {
 impl From<Status> for Error {
     fn from(status: Status) -> Self {
         match status.code() {
-            Code::InvalidArgument | Code::NotFound | Code::FailedPrecondition => Self::refused(status.message()),
+            Code::InvalidArgument
+            | Code::NotFound
+            | Code::FailedPrecondition
+            | Code::AlreadyExists
+            | Code::OutOfRange => Self::refused(status.message()),
+            Code::Unavailable | Code::Unauthenticated | Code::PermissionDenied => {
+                Self { exit: Exit::Unreachable, message: status.message().into() }
+            }
             _ => Self::failed(status.message()),
         }
     }

@@ -1,6 +1,7 @@
 //! The `convoke` binary: configuration, commands, terminal output, and the wiring of the other crates.
 
 mod args;
+mod client;
 mod commands;
 mod config;
 mod exit;

@@ -3,21 +3,21 @@
 use std::fmt::Write;
 
 use convoke_coordinator::json;
-use convoke_proto::{CheckScriptRequest, CheckScriptResponse, OutlineNode, control_service_server::ControlService};
+use convoke_proto::{CheckScriptRequest, CheckScriptResponse, OutlineNode};
 use serde_json::Value;
 
-use super::{call, current_folder, workflow_source};
+use super::{current_folder, workflow_source};
 use crate::{
     Outcome,
+    client::Target,
     exit::Exit,
-    local,
     ui::{self, Palette, text},
 };
 
-pub(super) async fn check(workflow: &str, json: bool) -> Outcome {
+pub(super) async fn check(target: &Target, workflow: &str, json: bool) -> Outcome {
     let request = CheckScriptRequest { workflow: workflow_source(workflow)?, cwd: current_folder()? };
-    let control = local::control_with_worker()?;
-    let checked = call(request, |it| control.check_script(it)).await?;
+    let client = target.client_with_worker()?;
+    let checked = client.check_script(request).await?;
     if json {
         ui::print_json(&json::Checked::from(&checked))?;
     } else {

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     Outcome,
+    client::Client,
     exit::{Error, Exit},
     local, ui,
 };
@@ -47,15 +48,15 @@ pub(super) async fn host() -> Outcome {
     let launch: Launch = serde_json::from_reader(io::stdin().lock()).map_err(Error::refused)?;
     let interrupts = Interrupts::listen()?;
     let launched = async {
-        let control = local::control_with_worker()?;
-        Ok::<_, Error>((launch.send(&control).await?, control))
+        let client = Client::Local(local::control_with_worker()?);
+        Ok::<_, Error>((launch.send(&client).await?, client))
     };
     let launched = launched.await;
     ui::print_json_line(&launched.as_ref().map(|(response, _)| response))?;
 
-    let (response, control) = launched?;
+    let (response, client) = launched?;
     if let Some(Resumed::Run(run)) = response.outcome {
-        follow(&control, &run.run_id, u64::MAX, Some(interrupts)).await?;
+        follow(&client, &run.run_id, u64::MAX, Some(interrupts)).await?;
     }
     Ok(Exit::Done)
 }

@@ -6,24 +6,24 @@ use std::{
     path::Path,
 };
 
-use convoke_proto::{ExportRunRequest, ExportRunResponse, control_service_server::ControlService, record::Kind};
+use convoke_proto::{ExportRunRequest, ExportRunResponse, record::Kind};
 use futures::TryStreamExt;
 use serde_json::json;
 
-use super::call;
 use crate::{
     Outcome,
+    client::Target,
     exit::{Error, Exit},
-    local, ui,
+    ui,
 };
 
 const SCRIPT: &str = "script.js";
 const JOURNAL: &str = "journal.jsonl";
 const TRANSCRIPTS: &str = "transcripts";
 
-pub(super) async fn export(run_id: String, dir: &Path, force: bool, json: bool) -> Outcome {
-    let control = local::control()?;
-    let mut parts = call(ExportRunRequest { run_id }, |it| control.export_run(it)).await?;
+pub(super) async fn export(target: &Target, run_id: String, dir: &Path, force: bool, json: bool) -> Outcome {
+    let client = target.client()?;
+    let mut parts = client.export_run(ExportRunRequest { run_id }).await?;
     // The script in an earlier export is there to be edited, so it is not replaced unasked.
     if let Some(taken) = [SCRIPT, JOURNAL].map(|name| dir.join(name)).iter().find(|path| !force && path.exists()) {
         return Err(Error::refused(format!("{} exists. Choose another folder, or pass --force", taken.display())));

@@ -2,21 +2,20 @@
 
 use std::collections::HashSet;
 
-use convoke_coordinator::{Control, json};
-use convoke_proto::{DiscardWorkRequest, GetRunRequest, ListRunsRequest, Run, control_service_server::ControlService};
+use convoke_coordinator::json;
+use convoke_proto::{DiscardWorkRequest, GetRunRequest, ListRunsRequest, Run};
 use convoke_worker::workspace::{self, Applied};
 use serde::Serialize;
 
-use super::call;
 use crate::{
     Outcome,
     args::KeptSelection,
+    client::{Client, Target},
     exit::{Error, Exit},
-    local,
     ui::{self, Palette, report, text},
 };
 
-pub(super) async fn list(run_id: Option<String>, json: bool) -> Outcome {
+pub(super) async fn list(target: &Target, run_id: Option<String>, json: bool) -> Outcome {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Listed<'a> {
@@ -25,10 +24,10 @@ pub(super) async fn list(run_id: Option<String>, json: bool) -> Outcome {
         work: json::KeptWork<'a>,
     }
 
-    let control = local::control()?;
+    let client = target.client()?;
     let mut runs = match run_id {
-        Some(run_id) => vec![get(&control, run_id).await?],
-        None => call(ListRunsRequest::default(), |it| control.list_runs(it)).await?.runs,
+        Some(run_id) => vec![get(&client, run_id).await?],
+        None => client.list_runs(ListRunsRequest::default()).await?.runs,
     };
     // A resumed run lists the work that it reused, so each piece is shown under the newest run that has it.
     let mut seen = HashSet::new();
@@ -53,7 +52,7 @@ pub(super) async fn list(run_id: Option<String>, json: bool) -> Outcome {
     Ok(Exit::Done)
 }
 
-pub(super) async fn apply(KeptSelection { run, agents }: KeptSelection, json: bool) -> Outcome {
+pub(super) async fn apply(target: &Target, KeptSelection { run, agents }: KeptSelection, json: bool) -> Outcome {
     #[derive(Serialize)]
     struct Merged<'a> {
         #[serde(flatten)]
@@ -62,7 +61,7 @@ pub(super) async fn apply(KeptSelection { run, agents }: KeptSelection, json: bo
         conflicts: Vec<String>,
     }
 
-    let run = get(&local::control()?, run.id).await?;
+    let run = get(&target.client()?, run.id).await?;
     let chosen = run.kept_by(&agents).map_err(Error::refused)?;
     if chosen.is_empty() {
         ui::say(&format!("{} has no kept work.\n", run.run_id));
@@ -108,9 +107,9 @@ fn conflict(branch: &str, paths: &[String]) -> String {
     )
 }
 
-pub(super) async fn discard(KeptSelection { run, agents }: KeptSelection, json: bool) -> Outcome {
-    let control = local::control()?;
-    let discarded = call(DiscardWorkRequest { run_id: run.id, agents }, |it| control.discard_work(it)).await?.discarded;
+pub(super) async fn discard(target: &Target, KeptSelection { run, agents }: KeptSelection, json: bool) -> Outcome {
+    let client = target.client()?;
+    let discarded = client.discard_work(DiscardWorkRequest { run_id: run.id, agents }).await?.discarded;
     ui::say(&format!("Discarded the work of {}.\n", text::counted(discarded.len(), "agent")));
     if json {
         ui::print_json(&discarded.iter().map(json::KeptWork::from).collect::<Vec<_>>())?;
@@ -118,6 +117,6 @@ pub(super) async fn discard(KeptSelection { run, agents }: KeptSelection, json: 
     Ok(Exit::Done)
 }
 
-async fn get(control: &Control, run_id: String) -> Result<Run, Error> {
-    Ok(call(GetRunRequest { run_id, with_agents: false }, |it| control.get_run(it)).await?.run.unwrap_or_default())
+async fn get(client: &Client, run_id: String) -> Result<Run, Error> {
+    Ok(client.get_run(GetRunRequest { run_id, with_agents: false }).await?.run.unwrap_or_default())
 }

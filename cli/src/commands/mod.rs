@@ -14,7 +14,6 @@ use std::path::Path;
 use clap::CommandFactory;
 use convoke_coordinator::read_script;
 use convoke_proto::{Cancel, Restart, Script, WorkflowSource, agent_command, workflow_source::Source};
-use tonic::{Response, Status};
 
 use crate::{
     Outcome,
@@ -23,43 +22,36 @@ use crate::{
     ui,
 };
 
-pub(crate) async fn execute(Cli { command, json }: Cli) -> Outcome {
+pub(crate) async fn execute(Cli { command, json, target }: Cli) -> Outcome {
+    let target = &target;
     match command {
-        Command::Run { workflow, flags } => run::run(&workflow, flags, json).await,
-        Command::Resume(args) => run::resume(args, json).await,
+        Command::Run { workflow, flags } => run::run(target, &workflow, flags, json).await,
+        Command::Resume(args) => run::resume(target, args, json).await,
         Command::Host => detach::host().await,
-        Command::Check { workflow } => check::check(&workflow, json).await,
-        Command::Ls { here, limit } => read::list(here, limit, json).await,
-        Command::Show { run, agent: None } => read::show_run(run.id, json).await,
-        Command::Show { run, agent: Some(agent) } => read::show_agent(run.id, agent, json).await,
-        Command::Watch(run) => follow::watch(run.id, json).await,
-        Command::Export { run, dir, force } => export::export(run.id, &dir, force, json).await,
-        Command::Pause(run) => steer::pause(run.id, json).await,
-        Command::Stop(run) => steer::stop(run.id, json).await,
-        Command::Answer { run, value, call } => steer::answer(run.id, value, call, json).await,
-        Command::Cancel(agent) => steer::agent(agent, agent_command::Kind::Cancel(Cancel {}), json).await,
-        Command::Restart(agent) => steer::agent(agent, agent_command::Kind::Restart(Restart {}), json).await,
+        Command::Check { workflow } => check::check(target, &workflow, json).await,
+        Command::Ls { here, limit } => read::list(target, here, limit, json).await,
+        Command::Show { run, agent: None } => read::show_run(target, run.id, json).await,
+        Command::Show { run, agent: Some(agent) } => read::show_agent(target, run.id, agent, json).await,
+        Command::Watch(run) => follow::watch(target, run.id, json).await,
+        Command::Export { run, dir, force } => export::export(target, run.id, &dir, force, json).await,
+        Command::Pause(run) => steer::pause(target, run.id, json).await,
+        Command::Stop(run) => steer::stop(target, run.id, json).await,
+        Command::Answer { run, value, call } => steer::answer(target, run.id, value, call, json).await,
+        Command::Cancel(agent) => steer::agent(target, agent, agent_command::Kind::Cancel(Cancel {}), json).await,
+        Command::Restart(agent) => steer::agent(target, agent, agent_command::Kind::Restart(Restart {}), json).await,
         Command::Message { agent, text } => {
-            steer::agent(agent, agent_command::Kind::Message(text.join(" ")), json).await
+            steer::agent(target, agent, agent_command::Kind::Message(text.join(" ")), json).await
         }
-        Command::Apply(selection) => kept::apply(selection, json).await,
-        Command::Kept { id } => kept::list(id, json).await,
-        Command::Discard(selection) => kept::discard(selection, json).await,
-        Command::Rm { ids, discard_work } => steer::remove(ids, discard_work, json).await,
+        Command::Apply(selection) => kept::apply(target, selection, json).await,
+        Command::Kept { id } => kept::list(target, id, json).await,
+        Command::Discard(selection) => kept::discard(target, selection, json).await,
+        Command::Rm { ids, discard_work } => steer::remove(target, ids, discard_work, json).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "convoke", &mut script);
             ui::print(|out| out.write_all(&script)).map(|()| Exit::Done)
         }
     }
-}
-
-/// Makes one call to the Control service.
-async fn call<Q, A, F>(request: Q, rpc: impl FnOnce(tonic::Request<Q>) -> F) -> Result<A, Error>
-where
-    F: Future<Output = Result<Response<A>, Status>>,
-{
-    Ok(rpc(tonic::Request::new(request)).await?.into_inner())
 }
 
 fn current_folder() -> Result<String, Error> {

@@ -1,27 +1,25 @@
 //! `ls` and `show`.
 
 use convoke_coordinator::json;
-use convoke_proto::{
-    GetAgentRequest, GetRunRequest, ListRunsRequest, Run, control_service_server::ControlService, now_ms,
-};
+use convoke_proto::{GetAgentRequest, GetRunRequest, ListRunsRequest, Run, now_ms};
 use serde::Serialize;
 
-use super::{call, current_folder};
+use super::current_folder;
 use crate::{
     Outcome,
+    client::Target,
     exit::Exit,
-    local,
     ui::{self, Palette, report, text, transcript},
 };
 
 const LISTED_BY_DEFAULT: u32 = 20;
 
-pub(super) async fn list(here: bool, limit: Option<u32>, json: bool) -> Outcome {
-    let control = local::control()?;
+pub(super) async fn list(target: &Target, here: bool, limit: Option<u32>, json: bool) -> Outcome {
+    let client = target.client()?;
     let cwd = if here { current_folder()? } else { String::new() };
     let cut = limit.is_none() && !json;
     let request = ListRunsRequest { cwd, limit: if cut { LISTED_BY_DEFAULT + 1 } else { limit.unwrap_or(0) } };
-    let mut runs = call(request, |it| control.list_runs(it)).await?.runs;
+    let mut runs = client.list_runs(request).await?.runs;
     if json {
         return ui::print_json(&runs.iter().map(json::Run::listed).collect::<Vec<_>>()).map(|()| Exit::Done);
     }
@@ -52,7 +50,7 @@ fn row(run: &Run, palette: Palette) -> [String; 7] {
     ]
 }
 
-pub(super) async fn show_run(run_id: String, json: bool) -> Outcome {
+pub(super) async fn show_run(target: &Target, run_id: String, json: bool) -> Outcome {
     #[derive(Serialize)]
     struct Shown<'a> {
         #[serde(flatten)]
@@ -61,8 +59,8 @@ pub(super) async fn show_run(run_id: String, json: bool) -> Outcome {
         logs: &'a [String],
     }
 
-    let control = local::control()?;
-    let shown = call(GetRunRequest { run_id, with_agents: true }, |it| control.get_run(it)).await?;
+    let client = target.client()?;
+    let shown = client.get_run(GetRunRequest { run_id, with_agents: true }).await?;
     let run = shown.run.unwrap_or_default();
     if json {
         let agents = shown.agents.iter().map(json::Agent::from).collect();
@@ -74,9 +72,9 @@ pub(super) async fn show_run(run_id: String, json: bool) -> Outcome {
     Ok(Exit::Done)
 }
 
-pub(super) async fn show_agent(run_id: String, agent: u32, json: bool) -> Outcome {
-    let control = local::control()?;
-    let detail = call(GetAgentRequest { run_id, agent }, |it| control.get_agent(it)).await?;
+pub(super) async fn show_agent(target: &Target, run_id: String, agent: u32, json: bool) -> Outcome {
+    let client = target.client()?;
+    let detail = client.get_agent(GetAgentRequest { run_id, agent }).await?;
     if json {
         ui::print_json(&json::AgentDetail::from(&detail))?;
     } else {

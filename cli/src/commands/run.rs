@@ -2,23 +2,24 @@
 
 use std::io::{IsTerminal, stderr, stdin};
 
-use convoke_coordinator::{Control, json};
+use convoke_coordinator::json;
 use convoke_proto::{
-    GetRunRequest, Limits, ResumeRunRequest, ResumeRunResponse, ReuseRule, Run, RunOptions, StartRunRequest,
-    control_service_server::ControlService, resume_run_response::Outcome as Resumed,
+    Limits, ResumeRunRequest, ResumeRunResponse, ReuseRule, Run, RunOptions, StartRunRequest,
+    resume_run_response::Outcome as Resumed,
 };
 use serde::{Deserialize, Serialize};
 
 use super::{
-    call, current_folder, detach,
+    current_folder, detach,
     follow::{Interrupts, follow},
     script_at, workflow_source,
 };
 use crate::{
     Outcome,
     args::{LimitFlags, ResumeArgs, Reuse, RunFlags, Switch},
+    client::{Client, Target},
     exit::{Error, Exit},
-    local, script_args,
+    script_args,
     ui::{self, Palette, report},
 };
 
@@ -30,19 +31,19 @@ pub(super) enum Launch {
 }
 
 impl Launch {
-    pub(super) async fn send(self, control: &Control) -> Result<ResumeRunResponse, Error> {
+    pub(super) async fn send(self, client: &Client) -> Result<ResumeRunResponse, Error> {
         let sent = match self {
-            Self::Resume(request) => call(request, |it| control.resume_run(it)).await,
-            Self::Start(request) => call(request, |it| control.start_run(it))
-                .await
-                .map(|started| ResumeRunResponse { outcome: started.run.map(Resumed::Run), ..Default::default() }),
+            Self::Resume(request) => client.resume_run(request).await,
+            Self::Start(request) => (client.start_once(request).await)
+                .map(|run| ResumeRunResponse { outcome: Some(Resumed::Run(run)), ..Default::default() }),
         };
-        // Whatever went wrong, nothing has run yet.
-        sent.map_err(|error| Error::refused(error.message))
+        // Whatever else went wrong, nothing has run yet.
+        sent.map_err(Error::from)
+            .map_err(|it| if it.exit == Exit::Unreachable { it } else { Error::refused(it.message) })
     }
 }
 
-pub(super) async fn run(workflow: &str, flags: RunFlags, json: bool) -> Outcome {
+pub(super) async fn run(target: &Target, workflow: &str, flags: RunFlags, json: bool) -> Outcome {
     let options = options(&flags, workflow == "-")?;
     let request = StartRunRequest {
         workflow: workflow_source(workflow)?,
@@ -50,10 +51,10 @@ pub(super) async fn run(workflow: &str, flags: RunFlags, json: bool) -> Outcome 
         options: Some(options),
         ..Default::default()
     };
-    launch(Launch::Start(request), &flags, json).await
+    launch(target, Launch::Start(request), &flags, json).await
 }
 
-pub(super) async fn resume(args: ResumeArgs, json: bool) -> Outcome {
+pub(super) async fn resume(target: &Target, args: ResumeArgs, json: bool) -> Outcome {
     let mut options = options(&args.flags, args.script.as_ref().is_some_and(|script| script.as_os_str() == "-"))?;
     options.dry_run = options.dry_run.or(args.no_dry_run.then_some(false));
     let rule = args.reuse.map_or(ReuseRule::Unspecified, |reuse| match reuse {
@@ -70,7 +71,7 @@ pub(super) async fn resume(args: ResumeArgs, json: bool) -> Outcome {
         keep_failures: args.keep_failures,
         plan: args.plan,
     };
-    launch(Launch::Resume(request), &args.flags, json).await
+    launch(target, Launch::Resume(request), &args.flags, json).await
 }
 
 fn options(flags: &RunFlags, script_on_stdin: bool) -> Result<RunOptions, Error> {
@@ -117,9 +118,13 @@ fn options(flags: &RunFlags, script_on_stdin: bool) -> Result<RunOptions, Error>
     })
 }
 
-async fn launch(launch: Launch, flags: &RunFlags, json: bool) -> Outcome {
+async fn launch(target: &Target, launch: Launch, flags: &RunFlags, json: bool) -> Outcome {
     if flags.detach {
-        let Some((run, _)) = announce(detach::spawn(&launch)?, json)? else { return Ok(Exit::Done) };
+        let response = match target.remote()? {
+            Some(remote) => launch.send(&Client::Remote(remote)).await?,
+            None => detach::spawn(&launch)?,
+        };
+        let Some((run, _)) = announce(response, json)? else { return Ok(Exit::Done) };
         ui::say(&format!("It is running in the background. `convoke watch {}` follows it.\n", run.run_id));
         let printed = if json {
             ui::print_json(&json::Run::with_result(&run))
@@ -129,13 +134,12 @@ async fn launch(launch: Launch, flags: &RunFlags, json: bool) -> Outcome {
         return printed.map(|()| Exit::Done);
     }
 
-    let control = local::control_with_worker()?;
+    let client = target.client_with_worker()?;
     // Set up first, so that an early Ctrl-C pauses the run rather than killing it.
     let interrupts = Interrupts::listen()?;
-    let Some((run, cursor)) = announce(launch.send(&control).await?, json)? else { return Ok(Exit::Done) };
-    let mut run = follow(&control, &run.run_id, cursor, Some(interrupts)).await?;
-    let request = GetRunRequest { run_id: run.run_id.clone(), with_agents: false };
-    run.result_json = call(request, |it| control.get_run(it)).await?.run.and_then(|stored| stored.result_json);
+    let Some((run, cursor)) = announce(launch.send(&client).await?, json)? else { return Ok(Exit::Done) };
+    let mut run = follow(&client, &run.run_id, cursor, Some(interrupts)).await?;
+    run.result_json = client.outcome(&run.run_id).await?.result_json;
 
     ui::say(&report::ending(&run, Palette::stderr()));
     match &run.result_json {

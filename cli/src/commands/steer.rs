@@ -3,21 +3,21 @@
 use convoke_coordinator::json;
 use convoke_proto::{
     AgentCommand, AnswerCheckpointRequest, ControlAgentRequest, DeleteRunRequest, PauseRunRequest, Run, RunStatus,
-    StopRunRequest, agent_command, control_service_server::ControlService,
+    StopRunRequest, agent_command,
 };
 use serde_json::json;
 
-use super::call;
 use crate::{
     Outcome,
     args::AgentId,
+    client::Target,
     exit::{Error, Exit},
-    local, ui,
+    ui,
 };
 
-pub(super) async fn pause(run_id: String, json: bool) -> Outcome {
-    let control = local::control()?;
-    let run = call(PauseRunRequest { run_id }, |it| control.pause_run(it)).await?.run.unwrap_or_default();
+pub(super) async fn pause(target: &Target, run_id: String, json: bool) -> Outcome {
+    let client = target.client()?;
+    let run = client.pause_run(PauseRunRequest { run_id }).await?.run.unwrap_or_default();
     let now = match run.status() {
         RunStatus::Running => "will pause once its requests in flight have finished".to_owned(),
         status => format!("is {}", status.name()),
@@ -25,16 +25,22 @@ pub(super) async fn pause(run_id: String, json: bool) -> Outcome {
     done(&run, &format!("{} {now}.", run.run_id), json)
 }
 
-pub(super) async fn stop(run_id: String, json: bool) -> Outcome {
-    let control = local::control()?;
-    let run = call(StopRunRequest { run_id }, |it| control.stop_run(it)).await?.run.unwrap_or_default();
+pub(super) async fn stop(target: &Target, run_id: String, json: bool) -> Outcome {
+    let client = target.client()?;
+    let run = client.stop_run(StopRunRequest { run_id }).await?.run.unwrap_or_default();
     done(&run, &format!("{} is {}.", run.run_id, run.status().name()), json)
 }
 
-pub(super) async fn answer(run_id: String, answer: String, question: Option<u32>, json: bool) -> Outcome {
-    let control = local::control()?;
+pub(super) async fn answer(
+    target: &Target,
+    run_id: String,
+    answer: String,
+    question: Option<u32>,
+    json: bool,
+) -> Outcome {
+    let client = target.client()?;
     let request = AnswerCheckpointRequest { run_id, answer, call: question };
-    let run = call(request, |it| control.answer_checkpoint(it)).await?.run.unwrap_or_default();
+    let run = client.answer_checkpoint(request).await?.run.unwrap_or_default();
     let waits = !run.live && !run.status().is_finished();
     let next =
         if waits { format!("`convoke resume {}` continues the run", run.run_id) } else { "The run goes on".into() };
@@ -49,15 +55,20 @@ fn done(run: &Run, message: &str, json: bool) -> Outcome {
     Ok(Exit::Done)
 }
 
-pub(super) async fn agent(AgentId { run, agent }: AgentId, command: agent_command::Kind, json: bool) -> Outcome {
-    let control = local::control()?;
+pub(super) async fn agent(
+    target: &Target,
+    AgentId { run, agent }: AgentId,
+    command: agent_command::Kind,
+    json: bool,
+) -> Outcome {
+    let client = target.client()?;
     let done = match command {
         agent_command::Kind::Cancel(_) => "has ended",
         agent_command::Kind::Restart(_) => "starts again",
         agent_command::Kind::Message(_) => "will read that on its next turn",
     };
     let request = ControlAgentRequest { run_id: run.id, command: Some(AgentCommand { agent, kind: Some(command) }) };
-    call(request, |it| control.control_agent(it)).await?;
+    client.control_agent(request).await?;
     ui::say(&format!("Agent {agent} {done}.\n"));
     if json {
         ui::print_json(&json!({ "agent": agent }))?;
@@ -65,16 +76,17 @@ pub(super) async fn agent(AgentId { run, agent }: AgentId, command: agent_comman
     Ok(Exit::Done)
 }
 
-pub(super) async fn remove(ids: Vec<String>, discard_work: bool, json: bool) -> Outcome {
-    let control = local::control()?;
+pub(super) async fn remove(target: &Target, ids: Vec<String>, discard_work: bool, json: bool) -> Outcome {
+    let client = target.client()?;
     let (mut deleted, mut exit) = (Vec::new(), Exit::Done);
     for run_id in ids {
-        match call(DeleteRunRequest { run_id, discard_work }, |it| control.delete_run(it)).await {
+        match client.delete_run(DeleteRunRequest { run_id, discard_work }).await {
             Ok(response) => {
                 ui::say(&format!("Deleted {}.\n", response.run_id));
                 deleted.push(response.run_id);
             }
-            Err(Error { exit: code, message }) => {
+            Err(status) => {
+                let Error { exit: code, message } = status.into();
                 ui::complain(&message);
                 exit = code;
             }

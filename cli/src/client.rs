@@ -1,0 +1,119 @@
+//! The one handle that commands have on the Control service, whether that is in this process or on a server.
+
+mod outage;
+mod remote;
+
+use std::path::PathBuf;
+
+use clap::{Args, builder::FalseyValueParser};
+use convoke_coordinator::Control;
+use convoke_proto::{control_service_server::ControlService, *};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use tonic::{Request, Status};
+
+pub(crate) use self::{
+    outage::{News, persist},
+    remote::Remote,
+};
+use crate::{exit::Error, local};
+
+/// Where the runs are.
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Server", next_display_order = 200)]
+pub(crate) struct Target {
+    /// Work on this server, with the token in CONVOKE_TOKEN
+    #[arg(long, global = true, env = "CONVOKE_SERVER", hide_env_values = true, value_name = "URL")]
+    server: Option<String>,
+    /// Trust the certificates in this PEM file, in place of the system's
+    #[arg(long, global = true, env = "CONVOKE_SERVER_CA", value_name = "FILE", hide_short_help = true)]
+    server_ca: Option<PathBuf>,
+    /// Send the token over http:// to another machine, on a network that you trust
+    #[arg(long, global = true, env = "CONVOKE_ALLOW_PLAINTEXT", value_parser = FalseyValueParser::new(), hide_short_help = true)]
+    allow_plaintext: bool,
+}
+
+impl Target {
+    /// The server, if one is named. Nothing connects until the first call.
+    pub(crate) fn remote(&self) -> Result<Option<Remote>, Error> {
+        let url = self.server.as_deref().map(str::trim).filter(|url| !url.is_empty());
+        url.map(|url| Remote::new(url, self.server_ca.as_deref(), self.allow_plaintext)).transpose()
+    }
+
+    /// For commands that start no agent.
+    pub(crate) fn client(&self) -> Result<Client, Error> {
+        self.remote_or(local::control)
+    }
+
+    /// For commands that start agents, or need to know the models.
+    pub(crate) fn client_with_worker(&self) -> Result<Client, Error> {
+        self.remote_or(local::control_with_worker)
+    }
+
+    fn remote_or(&self, local: fn() -> Result<Control, Error>) -> Result<Client, Error> {
+        self.remote()?.map_or_else(|| local().map(Client::Local), |remote| Ok(Client::Remote(remote)))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Client {
+    Local(Control),
+    Remote(Remote),
+}
+
+impl Client {
+    pub(crate) fn remote(&self) -> Option<&Remote> {
+        match self {
+            Self::Local(_) => None,
+            Self::Remote(remote) => Some(remote),
+        }
+    }
+}
+
+/// Gives `Client` a method for each RPC. A local call is a plain function call, which encodes and copies nothing.
+macro_rules! rpcs {
+    (unary { $($name:ident($request:ty) -> $response:ty;)* } streaming { $($stream:ident($start:ty) -> $item:ty;)* }) => {
+        impl Client {
+            $(pub(crate) async fn $name(&self, request: $request) -> Result<$response, Status> {
+                let response = match self {
+                    Self::Local(control) => control.$name(Request::new(request)).await,
+                    Self::Remote(remote) => remote.control().$name(request).await.map_err(|it| remote.explain(it)),
+                };
+                Ok(response?.into_inner())
+            })*
+
+            $(pub(crate) async fn $stream(&self, request: $start) -> Result<BoxStream<'static, Result<$item, Status>>, Status> {
+                match self.clone() {
+                    Self::Local(control) => Ok(control.$stream(Request::new(request)).await?.into_inner()),
+                    Self::Remote(remote) => {
+                        let items = remote.control().$stream(request).await.map_err(|it| remote.explain(it))?;
+                        Ok(items.into_inner().map_err(move |it| remote.explain(it)).boxed())
+                    }
+                }
+            })*
+        }
+    };
+}
+
+rpcs! {
+    unary {
+        check_script(CheckScriptRequest) -> CheckScriptResponse;
+        start_run(StartRunRequest) -> StartRunResponse;
+        resume_run(ResumeRunRequest) -> ResumeRunResponse;
+        get_run(GetRunRequest) -> GetRunResponse;
+        get_agent(GetAgentRequest) -> GetAgentResponse;
+        list_runs(ListRunsRequest) -> ListRunsResponse;
+        pause_run(PauseRunRequest) -> PauseRunResponse;
+        stop_run(StopRunRequest) -> StopRunResponse;
+        answer_checkpoint(AnswerCheckpointRequest) -> AnswerCheckpointResponse;
+        control_agent(ControlAgentRequest) -> ControlAgentResponse;
+        delete_run(DeleteRunRequest) -> DeleteRunResponse;
+        discard_work(DiscardWorkRequest) -> DiscardWorkResponse;
+        describe_server(DescribeServerRequest) -> DescribeServerResponse;
+        list_workers(ListWorkersRequest) -> ListWorkersResponse;
+        drain_worker(DrainWorkerRequest) -> DrainWorkerResponse;
+    }
+    streaming {
+        watch_run(WatchRunRequest) -> WatchRunResponse;
+        export_run(ExportRunRequest) -> ExportRunResponse;
+    }
+}
