@@ -6,10 +6,13 @@ use prost::Message;
 const BOXED: &[&str] = &[
     "CallIssued.inheritance",
     "Failure.location",
+    "Job.workspace",
+    "Progress.merged",
     "Progress.worktree",
     "Record.kind.started",
     "Record.kind.issued",
     "Record.kind.settled",
+    "TranscriptEntry.edits",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -5,6 +5,7 @@ mod fleet;
 mod payload;
 mod run;
 mod usage;
+mod workspace;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 

@@ -20,6 +20,7 @@ fn take_payload(kind: &mut Kind) -> Option<Kind> {
         Kind::Started(started) => Kind::Started(Box::new(RunStarted {
             script: started.script.as_mut().map(take_source),
             args_json: started.args_json.take(),
+            definitions: started.definitions.take(),
             ..RunStarted::default()
         })),
         Kind::ChildLoaded(child) => {

@@ -8,6 +8,7 @@ mod native;
 mod providers;
 mod sandbox;
 mod schema;
+mod site;
 mod sync;
 #[cfg(test)]
 mod tests;

@@ -18,6 +18,7 @@ use crate::{
     native::Native,
     sandbox::Host,
     schema::Schemas,
+    site::Sites,
     workspace::Worktrees,
 };
 
@@ -32,6 +33,7 @@ pub struct WorkerConfig {
 pub struct Worker {
     pub profile: WorkerProfile,
     schemas: Schemas,
+    sites: Arc<Sites>,
     native: Native,
 }
 
@@ -45,7 +47,8 @@ impl Worker {
             runners: vec![NATIVE_RUNNER.into()],
             ..WorkerProfile::default()
         };
-        Self { profile, schemas: Schemas::default(), native: Native::new(config, state) }
+        let sites = Arc::new(Sites::new(&config));
+        Self { profile, schemas: Schemas::default(), sites, native: Native::new(config, state) }
     }
 
     /// Runs jobs until `shutdown`, then suspends those that are left and waits for them.
@@ -80,17 +83,21 @@ impl Worker {
     async fn work(self: Arc<Self>, lease: Lease, shutdown: CancellationToken) {
         let Lease { mut job, signals, handle } = lease;
         let spec = job.spec.take().unwrap_or_default();
-        let control = Control::new(signals, shutdown, spec.timeout_ms);
+        let mut control = Control::new(signals, shutdown, spec.timeout_ms);
         let (progress, result) = match spec.runner.as_str() {
             DRY_RUNNER => {
                 let delay = Duration::from_millis(job.dry_run_delay_ms);
                 (None, dry_run::run(spec, delay, control, &self.schemas).await)
             }
             NATIVE_RUNNER => {
+                let session = async {
+                    let mut site = self.sites.of(&job, &spec, handle.clone());
+                    let (progress, result) =
+                        self.native.run(job, spec, &mut control, &mut site, handle, &self.schemas).await;
+                    site.leave(progress, result, &mut control).await;
+                };
                 // Boxed, or every dry run's task would be as large as a session.
-                let session = Box::pin(self.native.run(job, spec, control, handle.clone(), &self.schemas));
-                let (progress, result) = session.await;
-                (Some(progress), result)
+                return Box::pin(session).await;
             }
             other => {
                 let message = format!("there is no runner named {other:?}. This worker has {NATIVE_RUNNER:?}");
@@ -105,7 +112,7 @@ fn span(task: &Task<Lease>) -> tracing::Span {
     tracing::debug_span!("job", run = task.args.job.run_id, agent = task.args.job.agent)
 }
 
-async fn finish(handle: &dyn LeaseHandle, progress: Option<Progress>, end: JobEnd) {
+pub(crate) async fn finish(handle: &dyn LeaseHandle, progress: Option<Progress>, end: JobEnd) {
     if let Err(error) = handle.finish(progress, end).await {
         tracing::debug!(%error, "the job's owner no longer waits for it");
     }

@@ -15,7 +15,8 @@ use crate::{
 };
 
 pub(super) async fn check(target: &Target, workflow: &str, json: bool) -> Outcome {
-    let request = CheckScriptRequest { workflow: workflow_source(workflow)?, cwd: current_folder()? };
+    let request =
+        CheckScriptRequest { workflow: workflow_source(workflow)?, cwd: current_folder()?, definitions: None };
     let client = target.client_with_worker()?;
     let checked = client.check_script(request).await?;
     if json {

@@ -115,6 +115,7 @@ fn options(flags: &RunFlags, script_on_stdin: bool) -> Result<RunOptions, Error>
         dry_run: flags.dry_run.then_some(true),
         no_budget,
         dry_run_delay_ms: flags.dry_run_delay,
+        ..RunOptions::default()
     })
 }
 

@@ -28,6 +28,7 @@ pub(crate) struct RunState {
     admitted_calls: u32,
     reused_calls: u32,
     tree_unrecorded: bool,
+    head: String,
     length: u64,
 }
 
@@ -117,10 +118,12 @@ impl RunState {
             usage: Some(Usage::default()),
             current_phase: started.phases.first().cloned().unwrap_or_default(),
             started_by: started.started_by.clone(),
+            workspace: started.workspace.clone(),
             started_at_ms: at_ms,
             updated_at_ms: at_ms,
             ..Run::default()
         };
+        self.head = self.run.snapshot().map(|snapshot| snapshot.commit.clone()).unwrap_or_default();
         for title in &started.phases {
             self.phase_position(title);
         }
@@ -178,8 +181,17 @@ impl RunState {
         *self.run.phases[agent.phase].usage.get_or_insert_default() += added;
         agent.view.progress.clone_from(progress);
         // Only a running agent can have changed files. A waiting one's progress changes when its worktree is put away.
-        self.tree_unrecorded |= agent.view.status() == AgentStatus::Running
-            && progress.as_ref().is_some_and(|progress| progress.used_workspace);
+        if agent.view.status() == AgentStatus::Running {
+            self.follow_files(progress);
+        }
+    }
+
+    fn follow_files(&mut self, progress: &Option<Progress>) {
+        let Some(progress) = progress else { return };
+        self.tree_unrecorded |= progress.used_workspace;
+        if let Some(merged) = &progress.merged {
+            self.head.clone_from(&merged.to);
+        }
     }
 
     fn requeue(&mut self, index: usize, requeued: &CallRequeued) {
@@ -224,11 +236,11 @@ impl RunState {
     }
 
     fn reuse(&mut self, index: usize, settled: &CallSettled) {
+        self.follow_files(&settled.progress);
         let agent = &mut self.agents[index];
         agent.view.produced_by.clone_from(&settled.produced_by);
         agent.view.progress.clone_from(&settled.progress);
         self.reused_usage += usage_of(&settled.progress);
-        self.tree_unrecorded |= settled.progress.as_ref().is_some_and(|progress| progress.used_workspace);
         if agent.view.status() == AgentStatus::Done {
             let phase = agent.phase;
             self.count(phase, |counts| counts.reused += 1);
@@ -344,7 +356,7 @@ impl RunState {
         });
         Run {
             failures: failures.map(|(_, failed)| failed.clone()).collect(),
-            worktrees: worktrees.collect(),
+            worktrees: self.run.merged_work(&self.head).into_iter().chain(worktrees).collect(),
             ..self.brief()
         }
     }
@@ -400,6 +412,11 @@ impl RunState {
     /// An answer depends on the working tree, and the tree has not been recorded since.
     pub(crate) fn tree_unrecorded(&self) -> bool {
         self.tree_unrecorded
+    }
+
+    /// The snapshot with every merged call's edits. Empty for a run that works in place.
+    pub(crate) fn head(&self) -> &str {
+        &self.head
     }
 
     pub(crate) fn length(&self) -> u64 {

@@ -9,9 +9,9 @@ mod prompt;
 mod record;
 mod session;
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
-use convoke_proto::{AgentSpec, ErrorCode, Isolation, Job, MessageSource, Outcome, Progress};
+use convoke_proto::{AgentSpec, ErrorCode, Job, MessageSource, Outcome, Progress};
 use convoke_store::{LeaseHandle, SharedState};
 use genai::chat::Tool;
 use serde_json::Value;
@@ -22,49 +22,35 @@ use crate::{
     control::{Control, Halt},
     sandbox::Host,
     schema::{Dialect, OUTPUT_TOOL, Schemas},
+    site::{Place, Site},
+    sync::blocking,
     tools::{ToolScope, Toolbox},
-    workspace::{self, Worktrees},
 };
 
 pub(crate) struct Native {
     providers: Providers,
     gateways: Gateways,
     host: Arc<Host>,
-    worktrees: Worktrees,
-}
-
-/// Where a call works.
-struct Place {
-    workspace: PathBuf,
-    cwd: PathBuf,
-    guidance: Option<String>,
 }
 
 impl Native {
     pub(crate) fn new(config: WorkerConfig, state: Arc<dyn SharedState>) -> Self {
-        let WorkerConfig { providers, host, worktrees, .. } = config;
-        Self { providers, gateways: Gateways::new(state), host, worktrees }
+        let WorkerConfig { providers, host, .. } = config;
+        Self { providers, gateways: Gateways::new(state), host }
     }
 
     pub(crate) async fn run(
         &self,
         job: Job,
         spec: AgentSpec,
-        mut control: Control,
+        control: &mut Control,
+        site: &mut Site,
         handle: Arc<dyn LeaseHandle>,
         schemas: &Schemas,
     ) -> (Progress, Result<Outcome, Halt>) {
         let mut record = Record::new(&job, handle);
-        let result = self.converse(&job, &spec, &mut control, &mut record, schemas).await;
-        let mut progress = Progress { waiting_for: String::new(), ..record.progress };
-        // After any other end, the call's next job carries on in the same worktree.
-        if matches!(result, Ok(_) | Err(Halt::Failed(_) | Halt::Cancelled))
-            && let Some(worktree) = progress.worktree.take()
-        {
-            let worktrees = self.worktrees.clone();
-            progress.worktree = blocking(move || worktrees.settle(&worktree)).await.map(Box::new);
-        }
-        (progress, result)
+        let result = self.converse(&job, &spec, control, site, &mut record, schemas).await;
+        (Progress { waiting_for: String::new(), ..record.progress }, result)
     }
 
     async fn converse(
@@ -72,6 +58,7 @@ impl Native {
         job: &Job,
         spec: &AgentSpec,
         control: &mut Control,
+        site: &mut Site,
         record: &mut Record,
         schemas: &Schemas,
     ) -> Result<Outcome, Halt> {
@@ -89,7 +76,8 @@ impl Native {
             None => Vec::new(),
         };
 
-        let Place { workspace, cwd, guidance } = self.enter(job, spec, record).await?;
+        let Place { workspace, cwd, preview } = site.enter(&mut record.progress, control).await?;
+        let guidance = blocking(move || prompt::guidance(&preview.root, &preview.cwd)).await;
         let location = prompt::location(spec, &cwd);
         let (limits, sandbox) = (spec.tools.clone().unwrap_or_default(), job.sandbox.clone().unwrap_or_default());
         let scope = ToolScope { run_id: job.run_id.clone(), workspace, cwd, limits, sandbox };
@@ -143,38 +131,8 @@ impl Native {
         }
         Ok(outcome)
     }
-
-    /// Makes or reopens an isolated call's worktree, and reports it before anything can be written there.
-    async fn enter(&self, job: &Job, spec: &AgentSpec, record: &mut Record) -> Result<Place, Halt> {
-        let (mut workspace, mut cwd) = (None, PathBuf::from(&job.cwd));
-        if spec.isolation() == Isolation::Worktree {
-            let (worktrees, existing) = (self.worktrees.clone(), record.progress.worktree.clone());
-            let (run_id, agent, label) = (job.run_id.clone(), job.agent, spec.label.clone());
-            let prepared = blocking(move || worktrees.prepare(&run_id, agent, &label, &cwd, existing.as_deref())).await;
-            let checkout = prepared.map_err(|error| {
-                Halt::failed(ErrorCode::AgentExecutionError, format!("the agent could not be isolated: {error}"))
-            })?;
-            (workspace, cwd) = (Some(PathBuf::from(&checkout.worktree.path)), checkout.cwd);
-            record.progress.worktree = Some(Box::new(checkout.worktree));
-            record.report().await?;
-        }
-        Ok(blocking(move || {
-            let workspace = workspace.unwrap_or_else(|| workspace::root_of(&cwd));
-            Place { guidance: prompt::guidance(&workspace, &cwd), workspace, cwd }
-        })
-        .await)
-    }
 }
 
 fn tool(name: &str, description: &str, parameters: Value) -> Tool {
     Tool::new(name).with_description(description).with_schema(parameters)
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(output) => output,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and is about to drop this task too.
-        Err(Err(_)) => std::future::pending().await,
-    }
 }

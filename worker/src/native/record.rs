@@ -98,7 +98,7 @@ impl Record {
     }
 
     fn entry(&self, kind: Option<Kind>, usage: Option<Usage>) -> TranscriptEntry {
-        TranscriptEntry { at_ms: now_ms(), attempt: self.attempt, usage, kind }
+        TranscriptEntry { at_ms: now_ms(), attempt: self.attempt, usage, kind, edits: None }
     }
 
     fn take_in(&mut self, entry: TranscriptEntry) {

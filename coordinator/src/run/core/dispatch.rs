@@ -1,8 +1,8 @@
 //! Agent calls on their way to a worker and back.
 
 use convoke_proto::{
-    AgentSpec, CallDispatched, CallProgressed, CallRequeued, ErrorCode, Failure, Inheritance, Job, JobReport, Origin,
-    Outcome, PauseReason, RunPaused, Suspend, job_end, job_signal, record::Kind,
+    AgentSpec, CallDispatched, CallProgressed, CallRequeued, DRY_RUNNER, ErrorCode, Failure, Inheritance, Job,
+    JobReport, Origin, Outcome, PauseReason, RunPaused, Suspend, job_end, job_signal, record::Kind,
 };
 
 use super::{Core, Intent, OpenCall, WindDown};
@@ -57,6 +57,8 @@ impl Core {
             progress: agent.view.progress.clone(),
             messages: agent.messages.clone(),
             traceparent: self.started.traceparent.clone(),
+            workspace: self.started.workspace.clone().filter(|_| open.spec.runner != DRY_RUNNER).map(Box::new),
+            head: self.state.head().to_owned(),
         })
     }
 

@@ -58,7 +58,7 @@ impl Worktrees {
                 branch,
                 repository: files::utf8(&root)?,
                 base: base.to_string(),
-                reason: String::new(),
+                ..Worktree::default()
             };
             let receipt = Receipt { worktree, imported: imported.map(|id| id.to_string()) };
             slot.create(|draft| {
