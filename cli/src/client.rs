@@ -108,6 +108,11 @@ rpcs! {
         control_agent(ControlAgentRequest) -> ControlAgentResponse;
         delete_run(DeleteRunRequest) -> DeleteRunResponse;
         discard_work(DiscardWorkRequest) -> DiscardWorkResponse;
+        list_workflows(ListWorkflowsRequest) -> ListWorkflowsResponse;
+        get_workflow(GetWorkflowRequest) -> GetWorkflowResponse;
+        save_workflow(SaveWorkflowRequest) -> SaveWorkflowResponse;
+        delete_workflow(DeleteWorkflowRequest) -> DeleteWorkflowResponse;
+        list_models(ListModelsRequest) -> ListModelsResponse;
         describe_server(DescribeServerRequest) -> DescribeServerResponse;
         list_workers(ListWorkersRequest) -> ListWorkersResponse;
         drain_worker(DrainWorkerRequest) -> DrainWorkerResponse;

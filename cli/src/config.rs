@@ -146,7 +146,12 @@ impl Config {
                 memory_bytes: self.limits.script_memory_mb.map_or(usual.memory_bytes, |mb| (mb.get() as usize) << 20),
                 stretch: self.limits.script_stretch.map_or(usual.stretch, Duration::from_millis),
             },
-            user_folders: UserFolders { convoke: Some(folders.config.clone()), omp: in_home(".omp/agent"), claude },
+            user_folders: UserFolders {
+                convoke: Some(folders.config.clone()),
+                omp: in_home(".omp/agent"),
+                omp_workflows: in_home(".omp/workflows"),
+                claude,
+            },
             keep_runs: self.keep_runs.unwrap_or(KEEP_RUNS).max(1),
             mode: Mode::Local,
         };

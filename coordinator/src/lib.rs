@@ -7,6 +7,6 @@ mod script;
 mod workspaces;
 
 pub use api::{Control, ControlConfig, Mode, json};
-pub use catalog::{Models, PriceCheck, UserFolders, read_script};
+pub use catalog::{Models, PriceCheck, UserFolders, Workflows, read_script};
 pub use script::SandboxLimits;
 pub use workspaces::Workspaces;

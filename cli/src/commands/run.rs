@@ -92,12 +92,8 @@ fn options(flags: &RunFlags, script_on_stdin: bool) -> Result<RunOptions, Error>
     });
     let attended = flags.detach || (stdin().is_terminal() && stderr().is_terminal() && !script_on_stdin);
     Ok(RunOptions {
-        args_json: flags
-            .args
-            .as_deref()
-            .map(script_args::from_flag)
-            .transpose()?
-            .or_else(|| script_args::from_words(&flags.words)),
+        args_json: flags.args.as_deref().map(script_args::from_flag).transpose()?,
+        words: flags.words.clone(),
         model: flags.model.clone(),
         runner: flags.runner.clone(),
         limits: Some(Limits {

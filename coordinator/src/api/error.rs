@@ -47,6 +47,12 @@ impl From<StoreError> for Error {
     }
 }
 
+impl From<Status> for Error {
+    fn from(status: Status) -> Self {
+        Self(status)
+    }
+}
+
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
         error.0

@@ -54,6 +54,7 @@ impl Control {
     }
 
     pub(super) async fn start(&self, request: StartRunRequest) -> Result<Run> {
+        let request = self.blocking(|control| control.bind_start(request)).await?;
         let script = self.script_of(request.workflow, &request.cwd)?;
         let settings = Settings { limits: Some(self.config.limits), ..Settings::default() };
         let defaults = RunStarted {
@@ -66,13 +67,13 @@ impl Control {
         self.create(started, None).await
     }
 
-    fn script_of(&self, workflow: Option<WorkflowSource>, cwd: &str) -> Result<Script> {
+    pub(super) fn script_of(&self, workflow: Option<WorkflowSource>, cwd: &str) -> Result<Script> {
         match workflow
             .and_then(|it| it.source)
             .ok_or_else(|| Error::invalid("give a script, or the name of a saved workflow"))?
         {
             Source::Script(script) => Ok(script),
-            Source::Name(name) => Ok(catalog::saved_workflow(&name, cwd.as_ref(), &self.config.user_folders)?),
+            Source::Name(name) => Ok(self.workflows(cwd).runnable(&name)?),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The Control service: the one way in, for the command line in this process and for every other client.
 
+mod catalog;
 mod cleanup;
 mod error;
 mod fleet;

@@ -24,6 +24,7 @@ use crate::{
 impl Control {
     pub(super) async fn resume(&self, request: ResumeRunRequest) -> Result<ResumeRunResponse> {
         let (owned, earlier) = self.take_whole(&self.find(&request.run_id).await?.run_id).await?;
+        let request = self.bind_resume(request, &earlier.started).await?;
         let successors = self.successors(earlier.state.header()).await?;
         if let Some(Run { run_id, .. }) = successors.iter().find(|run| !run.status().is_finished() && !request.plan) {
             let named = &earlier.started.run_id;

@@ -74,6 +74,31 @@ impl ControlService for Control {
         reply(self.discard(request.into_inner()).await.map(|discarded| DiscardWorkResponse { discarded }))
     }
 
+    async fn list_workflows(&self, request: Request<ListWorkflowsRequest>) -> Reply<ListWorkflowsResponse> {
+        let ListWorkflowsRequest { cwd, with_scripts } = request.into_inner();
+        reply(self.blocking(move |control| Ok(control.workflows(&cwd).list(with_scripts))).await)
+    }
+
+    async fn get_workflow(&self, request: Request<GetWorkflowRequest>) -> Reply<GetWorkflowResponse> {
+        let GetWorkflowRequest { name, cwd } = request.into_inner();
+        let found = self.blocking(move |control| Ok(control.workflows(&cwd).find(&name)?)).await;
+        reply(found.map(|workflow| GetWorkflowResponse { workflow: Some(workflow) }))
+    }
+
+    async fn save_workflow(&self, request: Request<SaveWorkflowRequest>) -> Reply<SaveWorkflowResponse> {
+        let request = request.into_inner();
+        reply(self.blocking(move |control| Ok(control.workflows(&request.cwd).save(&request)?)).await)
+    }
+
+    async fn delete_workflow(&self, request: Request<DeleteWorkflowRequest>) -> Reply<DeleteWorkflowResponse> {
+        let request = request.into_inner();
+        reply(self.blocking(move |control| Ok(control.workflows(&request.cwd).delete(&request)?)).await)
+    }
+
+    async fn list_models(&self, _: Request<ListModelsRequest>) -> Reply<ListModelsResponse> {
+        reply(Ok(self.config.models.listing()))
+    }
+
     async fn describe_server(&self, request: Request<DescribeServerRequest>) -> Reply<DescribeServerResponse> {
         let (version, team) = (env!("CARGO_PKG_VERSION").into(), self.config.mode == Mode::Team);
         reply(Ok(DescribeServerResponse { version, team, caller: request.extensions().get().cloned() }))

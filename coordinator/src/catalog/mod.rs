@@ -1,6 +1,8 @@
 //! What the names in a script stand for: models, agent types and other workflows.
 
 mod agent_types;
+mod arguments;
+mod diff;
 mod models;
 mod places;
 mod workflows;
@@ -11,12 +13,12 @@ use convoke_proto::{
     AgentSpec, DRY_RUNNER, Effort, ErrorCode, Failure, Isolation, Limits, Model, NATIVE_RUNNER, RunStarted, Script,
 };
 
-pub(crate) use self::{
-    agent_types::AgentTypes,
-    models::Choice,
-    workflows::{find as saved_workflow, is_workflow},
+pub(crate) use self::{agent_types::AgentTypes, arguments::bind, models::Choice, workflows::is_workflow};
+pub use self::{
+    models::Models,
+    places::UserFolders,
+    workflows::{Workflows, read_script},
 };
-pub use self::{models::Models, places::UserFolders, workflows::read_script};
 use crate::script::{AgentCall, ChildRef};
 
 /// Whether the cost of a model's requests will be known.
@@ -82,7 +84,9 @@ impl Catalog {
     pub(crate) fn read_child(&self, child: &ChildRef) -> Result<Script, Failure> {
         match child {
             ChildRef::Path(path) => read_script(&self.cwd.join(path)),
-            ChildRef::Saved(name) => workflows::find(name, &self.cwd, &self.user_folders),
+            ChildRef::Saved(name) => Workflows::new(Some(&self.cwd), &self.user_folders)
+                .runnable(name)
+                .map_err(|status| Failure::new(ErrorCode::ScriptValidationError, status.message())),
         }
     }
 }

@@ -10,4 +10,4 @@ mod tests;
 pub use engine::SandboxLimits;
 pub(crate) use engine::{Engine, STACK_BYTES};
 pub(crate) use request::{AgentCall, BudgetReading, ChildRef, Request};
-pub(crate) use syntax::{MAX_SCRIPT_BYTES, Workflow, outline, parse};
+pub(crate) use syntax::{MAX_SCRIPT_BYTES, Workflow, outline, parse, with_meta};

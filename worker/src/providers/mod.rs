@@ -79,7 +79,12 @@ impl Providers {
 
     /// The providers that have their key or need none, in order of preference for the default model.
     pub fn offers(&self) -> Vec<ProviderOffer> {
-        self.list.iter().filter(|provider| provider.missing_key().is_none()).map(Provider::offer).collect()
+        let priced = |offer: ProviderOffer| {
+            let price = |id: &String| self.facts(&Model { provider: offer.name.clone(), id: id.clone() }).price();
+            let prices = offer.models.iter().filter_map(|id| Some((id.clone(), price(id)?))).collect();
+            ProviderOffer { prices, ..offer }
+        };
+        self.list.iter().filter(|provider| provider.missing_key().is_none()).map(Provider::offer).map(priced).collect()
     }
 
     /// Each known provider that lacks its key, with the variable that should hold it.

@@ -1,6 +1,6 @@
 //! What is known about a model: its prices, its limits and the effort that it takes.
 
-use convoke_proto::{Effort, Usage};
+use convoke_proto::{Effort, ModelPrice, Usage};
 
 use super::ModelConfig;
 
@@ -113,6 +113,10 @@ impl ModelFacts {
         self.max_output = max_output.map(u32::from).or(self.max_output);
         self.output_capped = max_output.is_some();
         Ok(self)
+    }
+
+    pub(super) fn price(&self) -> Option<ModelPrice> {
+        self.prices.map(|Prices { input, output, .. }| ModelPrice { input, output })
     }
 
     /// `max_output` if the user set it, in which case it is sent even to an API that does not ask for one.

@@ -1,5 +1,7 @@
 //! From a model's name, as a script or a person writes it, to a provider and an id.
 
+mod listing;
+
 use std::collections::BTreeMap;
 
 use convoke_proto::{DRY_RUNNER, Effort, ErrorCode, Failure, Model, ProviderOffer, RunStarted};

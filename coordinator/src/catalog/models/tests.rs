@@ -13,6 +13,7 @@ fn models() -> Models {
         id_prefixes: vec!["claude-".into()],
         families: pairs([("opus", "claude-opus-4-5"), ("haiku", "claude-haiku-4-5")]),
         default_model: "claude-opus-4-5".into(),
+        ..Default::default()
     };
     let local = ProviderOffer { name: "local".into(), models: vec!["org/tiny:low".into()], ..Default::default() };
     Models { offers: vec![anthropic, local], missing_keys: pairs([("openai", "OPENAI_API_KEY")]), ..Default::default() }

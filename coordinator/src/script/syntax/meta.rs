@@ -27,6 +27,10 @@ pub(crate) struct MetaPhase {
 }
 
 impl Meta {
+    pub(crate) fn value(&self) -> Value {
+        serde_json::from_str(&self.json).expect("it was written from a value")
+    }
+
     /// The model of the first phase of this title that has one, or else the whole script's.
     pub(in crate::script) fn model_for(&self, phase: &str) -> Option<&String> {
         let routed = self.phases.iter().filter(|it| it.title == phase).find_map(|it| it.model.as_ref());

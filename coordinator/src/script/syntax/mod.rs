@@ -7,6 +7,7 @@ mod literal;
 mod meta;
 mod nesting;
 mod outline;
+mod rewrite;
 
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ use oxc_semantic::{Scoping, SemanticBuilder};
 use oxc_span::{SourceType, Span};
 
 use self::code::Code;
-pub(crate) use self::meta::Meta;
+pub(crate) use self::{meta::Meta, rewrite::with_meta};
 use super::source::Source;
 
 pub(crate) const MAX_SCRIPT_BYTES: usize = 1 << 20;

@@ -1,0 +1,94 @@
+//! Reading one workflow: a script, or the JSON in which omp saves one.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use convoke_proto::{ErrorCode, Failure, Location, Script};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::{catalog::places::has_extension, script};
+
+/// A script grows when it is written as a JSON string.
+const MAX_JSON_BYTES: usize = 8 * script::MAX_SCRIPT_BYTES;
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with a `script`")]
+struct OmpFile {
+    name: Option<String>,
+    description: Option<String>,
+    script: String,
+    parameters: Option<Map<String, Value>>,
+}
+
+pub(super) struct Contents {
+    pub(super) script: Script,
+    /// What omp's file says in place of the script's `meta`.
+    pub(super) name: Option<String>,
+    pub(super) description: Option<String>,
+}
+
+/// Reads a script, or standard input for `-`.
+pub fn read_script(path: &Path) -> Result<Script, Failure> {
+    read(path).map(|contents| contents.script)
+}
+
+pub(crate) fn is_workflow(path: &Path) -> bool {
+    (has_extension(path, "js") || has_extension(path, "json"))
+        && read_script(path).is_ok_and(|script| script::parse(&script).is_ok())
+}
+
+fn read(path: &Path) -> Result<Contents, Failure> {
+    let (name, bytes) = match path.to_str() {
+        Some("-") => ("<stdin>".to_owned(), take(io::stdin(), path)),
+        _ => (path.display().to_string(), bytes_of(path)),
+    };
+    decode(name, bytes)
+}
+
+pub(super) fn bytes_of(path: &Path) -> io::Result<Vec<u8>> {
+    take(File::open(path)?, path)
+}
+
+/// No more is read than it takes to tell that a file is too large.
+fn take(input: impl Read, path: &Path) -> io::Result<Vec<u8>> {
+    let limit = if has_extension(path, "json") { MAX_JSON_BYTES } else { script::MAX_SCRIPT_BYTES };
+    let mut bytes = Vec::new();
+    input.take(limit as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+pub(super) fn decode(path: String, bytes: io::Result<Vec<u8>>) -> Result<Contents, Failure> {
+    let bytes = bytes.map_err(|error| invalid(format!("cannot read the script {path}: {error}")))?;
+    let source =
+        String::from_utf8(bytes).map_err(|_| invalid(format!("{path} is not UTF-8 text. Save it as UTF-8")))?;
+    if !has_extension(path.as_ref(), "json") {
+        return Ok(Contents { script: Script { path, source, meta_json: None }, name: None, description: None });
+    }
+    if source.len() > MAX_JSON_BYTES {
+        return Err(invalid(format!("{path} is over {} MiB. Pass large data in args", MAX_JSON_BYTES >> 20)));
+    }
+    from_omp(path, &source)
+}
+
+/// The parameters move into the script's `meta`, so that they stay with it when it is edited, resumed or saved.
+fn from_omp(path: String, json: &str) -> Result<Contents, Failure> {
+    let file: OmpFile = serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|error| {
+        let (line, column) = (error.line(), error.column());
+        let cause = error.to_string().replace(&format!(" at line {line} column {column}"), "");
+        let location = Location { file: path.clone(), line: line as u32, column: column as u32, ..Location::default() };
+        Failure { location: Some(location.into()), ..invalid(format!("this is not a saved workflow's JSON: {cause}")) }
+    })?;
+    let script = Script { path, source: file.script, meta_json: None };
+    let in_script = |failure: Failure| Failure { message: format!("in its `script`: {}", failure.message), ..failure };
+    let declared = || script::parse(&script).ok()?.meta.value()["parameters"].as_object().cloned();
+    let parameters = file.parameters.or_else(declared).unwrap_or_default();
+    let script = script::with_meta(&script, Some(("parameters", parameters.into()))).map_err(in_script)?;
+    Ok(Contents { script, name: file.name, description: file.description })
+}
+
+fn invalid(message: String) -> Failure {
+    Failure::new(ErrorCode::ScriptValidationError, message)
+}
