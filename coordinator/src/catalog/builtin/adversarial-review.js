@@ -3,6 +3,11 @@ export const meta = {
   description: "Investigate a task, then have sceptical reviewers try to refute each finding",
   whenToUse: "A false alarm would be costly, as in a security review or the search for a root cause.",
   usage: "adversarial-review <task> [reviewers=2] [threshold=0.5]",
+  parameters: {
+    task: { type: "string", description: "What to investigate", required: true, words: "all" },
+    reviewers: { type: "number", description: "How many reviewers challenge each finding", default: 2 },
+    threshold: { type: "number", description: "The share of votes that a finding needs", default: 0.5 },
+  },
   phases: [{ title: "Investigate" }, { title: "Refute" }, { title: "Consensus" }],
 };
 
@@ -94,7 +99,11 @@ function readArgs(args) {
   if (!(threshold >= 0 && threshold <= 1)) {
     throw new Error(`threshold must be a share of the votes, such as 0.5, not ${JSON.stringify(given.threshold)}.`);
   }
-  return { task: task.trim(), reviewers: reviewers || 2, threshold: threshold || 0.5 };
+  return {
+    task: task.trim(),
+    reviewers: reviewers || meta.parameters.reviewers.default,
+    threshold: threshold || meta.parameters.threshold.default,
+  };
 }
 
 async function challenge({ task, reviewers, threshold }, finding, index) {
@@ -106,7 +115,7 @@ async function challenge({ task, reviewers, threshold }, finding, index) {
       readOnly: true,
     });
   const answers = await parallel(Array.from({ length: index < MAX_REVIEWED ? reviewers : 0 }, (_, nth) => ask(nth)));
-  const votes = answers.filter((vote) => vote && vote.checked !== false).map(({ real, reason }) => ({ real, reason }));
+  const votes = answers.flatMap((it) => (it && it.checked !== false ? { real: it.real, reason: it.reason } : []));
   const realVotes = votes.filter((vote) => vote.real).length;
   const survives = votes.length > 0 && realVotes / votes.length >= threshold;
   return { finding, realVotes, totalVotes: votes.length, survives, votes };

@@ -2,13 +2,22 @@ export const meta = {
   name: "codebase-audit",
   description: "Run several checks over part of a codebase, and validate what each one finds",
   whenToUse: "Existing code, rather than a change, needs checking for particular kinds of problem.",
-  usage: "codebase-audit <scope> [checks=a,b,c]",
+  usage: "codebase-audit <scope> [check]...",
+  parameters: {
+    scope: { type: "string", description: "A folder, or a description of the code", required: true, words: "first" },
+    checks: {
+      type: "array",
+      description: "The kinds of problem to look for",
+      default: ["correctness", "security", "error handling", "performance", "tests"],
+      words: "rest",
+    },
+  },
   phases: [{ title: "Individual Checks" }, { title: "Cross-Validation" }, { title: "Report" }],
 };
 
 const MAX_CHECKS = 30;
 
-const DEFAULTS = new Map([
+const CONCERNS = new Map([
   ["correctness", "wrong results, unhandled cases, races and broken invariants"],
   ["security", "outside input that is trusted, missing access checks and exposed secrets"],
   ["error handling", "errors that are lost, failure reported as success, and work left half done"],
@@ -25,7 +34,7 @@ const bullets = (items) => items.map((item) => `- ${item}`).join("\n");
 const withGaps = (text, gaps) => (gaps.length ? `${text}\n\n## Not covered\n\n${bullets(gaps)}` : text);
 
 function checkPrompt(scope, check) {
-  const concerns = DEFAULTS.get(check.toLowerCase());
+  const concerns = CONCERNS.get(check.toLowerCase());
   return `Audit code for one kind of problem, which follows the scope below. Other auditors have the other kinds.
 
 List the files in scope, search them for the places where this kind of problem can arise, and read those with their \
@@ -81,7 +90,8 @@ function readArgs(args) {
   const given = typeof args === "string" ? { _: args } : (args ?? {});
   const scope = given.scope ?? given._;
   if (typeof scope !== "string" || !scope.trim()) throw new Error(`A scope is needed, such as src or .: ${meta.usage}`);
-  const list = typeof given.checks === "string" ? given.checks.split(",") : (given.checks ?? [...DEFAULTS.keys()]);
+  const named = given.checks ?? meta.parameters.checks.default;
+  const list = typeof named === "string" ? named.split(",") : named;
   const isText = Array.isArray(list) && list.every((check) => typeof check === "string");
   const checks = isText ? list.map((check) => check.trim()).filter(Boolean) : [];
   if (checks.length === 0 || checks.length > MAX_CHECKS) {

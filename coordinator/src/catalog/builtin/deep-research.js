@@ -3,6 +3,11 @@ export const meta = {
   description: "Research a question on the web from several angles, and answer from cross-checked sources",
   whenToUse: "A question needs current facts from several sources, with citations.",
   usage: "deep-research <question> [angles=4] [minSupport=2]",
+  parameters: {
+    question: { type: "string", description: "What to find out", required: true, words: "all" },
+    angles: { type: "number", description: "How many searches to run side by side", default: 4 },
+    minSupport: { type: "number", description: "How many independent sources a claim needs", default: 2 },
+  },
   phases: [{ title: "Queries" }, { title: "Gather" }, { title: "Verify" }, { title: "Report" }],
 };
 
@@ -120,12 +125,12 @@ function readArgs(args) {
   const given = typeof args === "string" ? { _: args } : (args ?? {});
   const question = given.question ?? given._;
   if (typeof question !== "string" || !question.trim()) throw new Error(`A question is needed: ${meta.usage}`);
-  const count = (name, fallback) => {
+  const count = (name) => {
     const value = Number(given[name] ?? 0);
-    if (Number.isInteger(value) && value >= 0 && value <= MAX_ANGLES) return value || fallback;
+    if (Number.isInteger(value) && value >= 0 && value <= MAX_ANGLES) return value || meta.parameters[name].default;
     throw new Error(`${name} must be a whole number from 1 to ${MAX_ANGLES}, not ${JSON.stringify(given[name])}.`);
   };
-  return { question: question.trim(), angles: count("angles", 4), minSupport: count("minSupport", 2) };
+  return { question: question.trim(), angles: count("angles"), minSupport: count("minSupport") };
 }
 
 /** Inside `parallel`, an answer that fits no schema is null like any other failure. */
@@ -160,7 +165,8 @@ async function gather(question, queries, notCovered) {
 
 /** Holds the checker to the rule: only pages that a researcher listed count, and each counts once. */
 function sift(checked, pages, minSupport) {
-  const [supported, discarded] = [[], checked?.discarded ?? []];
+  const supported = [];
+  const discarded = checked?.discarded ?? [];
   for (const { claim, sources: cited, authoritative } of checked?.supported ?? []) {
     const sources = [...new Set(cited.map(pageKey))].flatMap((key) => pages.get(key)?.url ?? []);
     if (sources.length >= (authoritative ? 1 : minSupport)) supported.push({ claim, sources });

@@ -3,12 +3,21 @@ export const meta = {
   description: "Analyse a topic from independent perspectives, then weigh them into one recommendation",
   whenToUse: "A decision or design has trade-offs that one point of view would miss.",
   usage: "multi-perspective <topic> [perspectives=a,b,c]",
+  parameters: {
+    topic: { type: "string", description: "The question, decision or design", required: true, words: "all" },
+    perspectives: {
+      type: "array",
+      description: "Two or more points of view",
+      default: ["technical", "product", "security", "user experience", "maintainability"],
+      words: "rest",
+    },
+  },
   phases: [{ title: "Perspective Analysis" }, { title: "Synthesis" }],
 };
 
 const MAX_PERSPECTIVES = 20;
 
-const DEFAULTS = new Map([
+const CONCERNS = new Map([
   ["technical", "whether it can work, how it fails, how it scales, and what it takes to build"],
   ["product", "who needs it and how much, what it displaces, and how success would show"],
   ["security", "what must be protected and from whom, what becomes trusted, and the worst credible outcome"],
@@ -22,7 +31,7 @@ const bullets = (items) => items.map((item) => `- ${item}`).join("\n");
 const withGaps = (text, gaps) => (gaps.length ? `${text}\n\n## Not covered\n\n${bullets(gaps)}` : text);
 
 function analysisPrompt(topic, perspective) {
-  const concerns = DEFAULTS.get(perspective.toLowerCase());
+  const concerns = CONCERNS.get(perspective.toLowerCase());
   return `Analyse the topic below from one perspective, which follows it. Others take the other perspectives and someone \
 will weigh them all, so go deep on yours and do not balance it for them.
 
@@ -64,7 +73,7 @@ function readArgs(args) {
   const named = list.map((name) => name.trim()).filter(Boolean);
   if (named.length > 1) return { topic: topic.trim(), perspectives: named };
   if (named.length === 1) log(`"${named[0]}" alone leaves nothing to weigh, so the default perspectives are used.`);
-  return { topic: topic.trim(), perspectives: [...DEFAULTS.keys()] };
+  return { topic: topic.trim(), perspectives: meta.parameters.perspectives.default };
 }
 
 const ask = async (prompt, label, tier) => (await agent(prompt, { label, tier, readOnly: true }))?.trim() || null;
