@@ -4,7 +4,11 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
-use crate::{client::Target, units};
+use crate::{
+    client::Target,
+    commands::{ListArgs, ServeArgs, TokensCommand, WorkersCommand},
+    units,
+};
 
 const EXIT_CODES: &str = "Exit codes: 0 completed, 1 failed, 2 refused (nothing ran), 3 completed with failures, 4 paused, \
      5 server unreachable or token refused, 130 stopped.";
@@ -43,14 +47,7 @@ pub(crate) enum Command {
         workflow: String,
     },
     /// List runs, newest first
-    Ls {
-        /// Only the runs started in this folder
-        #[arg(long)]
-        here: bool,
-        /// At most this many; 0 for all [default: 20, or all with --json]
-        #[arg(long, short = 'n', value_name = "N")]
-        limit: Option<u32>,
-    },
+    Ls(ListArgs),
     /// Show a run, or one of its agents
     Show {
         #[command(flatten)]
@@ -113,6 +110,18 @@ pub(crate) enum Command {
         /// Also delete their kept work, which otherwise makes this refuse
         #[arg(long)]
         discard_work: bool,
+    },
+    /// Serve gRPC, HTTP and the console on one port
+    Serve(ServeArgs),
+    /// List a server's workers and the jobs that wait for them, or drain one
+    Workers {
+        #[command(subcommand)]
+        command: Option<WorkersCommand>,
+    },
+    /// Make, list and revoke a server's tokens
+    Tokens {
+        #[command(subcommand)]
+        command: Option<TokensCommand>,
     },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },

@@ -13,7 +13,7 @@ use tonic::{Request, Status};
 
 pub(crate) use self::{
     outage::{News, persist},
-    remote::Remote,
+    remote::{Remote, given_token},
 };
 use crate::{exit::Error, local};
 
@@ -47,6 +47,12 @@ impl Target {
     /// For commands that start agents, or need to know the models.
     pub(crate) fn client_with_worker(&self) -> Result<Client, Error> {
         self.remote_or(local::control_with_worker)
+    }
+
+    /// For commands that mean nothing without a server.
+    pub(crate) fn server(&self, command: &str) -> Result<Client, Error> {
+        let missing = || format!("`convoke {command}` works on a server. Name one with --server URL or CONVOKE_SERVER");
+        self.remote()?.map(Client::Remote).ok_or_else(|| Error::refused(missing()))
     }
 
     fn remote_or(&self, local: fn() -> Result<Control, Error>) -> Result<Client, Error> {
@@ -116,6 +122,9 @@ rpcs! {
         describe_server(DescribeServerRequest) -> DescribeServerResponse;
         list_workers(ListWorkersRequest) -> ListWorkersResponse;
         drain_worker(DrainWorkerRequest) -> DrainWorkerResponse;
+        create_token(CreateTokenRequest) -> CreateTokenResponse;
+        list_tokens(ListTokensRequest) -> ListTokensResponse;
+        revoke_token(RevokeTokenRequest) -> RevokeTokenResponse;
     }
     streaming {
         watch_run(WatchRunRequest) -> WatchRunResponse;

@@ -5,13 +5,14 @@ use std::{
     sync::Arc,
 };
 
-use convoke_coordinator::{Control, ControlConfig, Workspaces};
+use convoke_coordinator::{Control, ControlConfig, Mode, Workspaces};
 use convoke_proto::{Limits, TreeState, Worktree};
 use convoke_store::EmbeddedStore;
 use convoke_worker::{
     SandboxHost, Worker, WorkerConfig,
     workspace::{Worktrees, tree},
 };
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -29,23 +30,28 @@ pub(crate) fn control() -> Result<Control, Error> {
 }
 
 pub(crate) fn control_with_worker() -> Result<Control, Error> {
+    embedded(Mode::Local, CancellationToken::new()).map(|(control, _)| control)
+}
+
+/// A coordinator with a worker of its own, whose task ends once it has put its jobs down after `shutdown`.
+pub(crate) fn embedded(mode: Mode, shutdown: CancellationToken) -> Result<(Control, JoinHandle<()>), Error> {
     let folders = Folders::find()?;
     let (config, providers) = Config::load(&folders)?.split(&folders)?;
     let parts = Parts::open(&folders, providers.key_variables())?;
 
-    // This process hosts one run, whose own concurrency is the limit.
+    // Each run's own concurrency is the limit.
     let slots = Limits::MAX_CONCURRENCY as usize;
     let worker =
         WorkerConfig { providers, host: parts.files.host.clone(), worktrees: parts.files.worktrees.clone(), slots };
-    let working = Worker::new(worker, Arc::new(parts.store.clone())).run(parts.store.clone(), CancellationToken::new());
-    tokio::spawn(async {
+    let working = Worker::new(worker, Arc::new(parts.store.clone())).run(parts.store.clone(), shutdown);
+    let worker = tokio::spawn(async {
         if let Err(error) = working.await {
             // The run would wait for ever. Leaving makes it an interrupted one, which can be continued.
             ui::complain(&format!("the worker has stopped: {error}"));
             std::process::exit(1);
         }
     });
-    Ok(parts.control(config))
+    Ok((parts.control(ControlConfig { mode, ..config }), worker))
 }
 
 struct Parts {

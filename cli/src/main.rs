@@ -4,6 +4,7 @@ mod args;
 mod client;
 mod commands;
 mod config;
+mod daemon;
 mod exit;
 mod local;
 mod script_args;
@@ -31,7 +32,8 @@ fn main() -> ExitCode {
         let ours = Targets::new().with_target("convoke", level);
         tracing_subscriber::registry().with(fmt::layer().with_writer(std::io::stderr)).with(ours).init();
     }
-    let runtime = runtime().map_err(|error| Error::failed(format!("cannot start: {error}")));
+    let runtime = runtime(matches!(cli.command, args::Command::Serve(_)))
+        .map_err(|error| Error::failed(format!("cannot start: {error}")));
     let exit = runtime.and_then(|runtime| runtime.block_on(commands::execute(cli))).unwrap_or_else(|error| {
         ui::complain(&error.message);
         error.exit
@@ -40,7 +42,11 @@ fn main() -> ExitCode {
 }
 
 /// Sessions mostly wait, and scripts, tools and SQLite have threads of their own. So one thread serves every session,
-/// and more would only spend their time waking each other.
-fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()
+/// and more would only spend their time waking each other. A server also encrypts and encodes for many clients at once.
+fn runtime(serves: bool) -> std::io::Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if !serves {
+        builder.worker_threads(1);
+    }
+    builder.enable_all().build()
 }

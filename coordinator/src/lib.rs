@@ -4,9 +4,10 @@ mod api;
 mod catalog;
 mod run;
 mod script;
+pub mod server;
 mod workspaces;
 
-pub use api::{Control, ControlConfig, Mode, json};
+pub use api::{Control, ControlConfig, Mode, json, may_control, new_secret};
 pub use catalog::{Models, PriceCheck, UserFolders, Workflows, read_script};
 pub use script::SandboxLimits;
 pub use workspaces::Workspaces;

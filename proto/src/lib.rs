@@ -1,5 +1,6 @@
 //! The `convoke.v1` messages and services: the one vocabulary of every other crate.
 
+mod access;
 mod call;
 mod fleet;
 mod payload;

@@ -42,8 +42,8 @@ fn take_payload(kind: &mut Kind) -> Option<Kind> {
             let outcome = Outcome { result, writes: take(&mut outcome.writes) };
             Kind::Settled(Box::new(CallSettled { outcome: Some(outcome), ..CallSettled::default() }))
         }
-        Kind::Finished(RunFinished { ending: Some(Ending::ResultJson(result)) }) => {
-            Kind::Finished(RunFinished { ending: Some(Ending::ResultJson(take(result))) })
+        Kind::Finished(RunFinished { ending: Some(Ending::ResultJson(result)), .. }) => {
+            Kind::Finished(RunFinished { ending: Some(Ending::ResultJson(take(result))), ..RunFinished::default() })
         }
         Kind::Tree(tree) => Kind::Tree(take(tree)),
         _ => return None,

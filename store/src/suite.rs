@@ -76,7 +76,8 @@ pub(crate) async fn journals_read_back_whole_or_in_outline(one: &impl Store, oth
     let writes = vec![SharedWrite { key: "k".into(), value_json: "1".into(), version: 1 }];
     let settled =
         |outcome| record(record::Kind::Settled(CallSettled { outcome: Some(outcome), ..Default::default() }.into()));
-    let finished = |ending| record(record::Kind::Finished(RunFinished { ending: Some(ending) }));
+    let finished =
+        |ending| record(record::Kind::Finished(RunFinished { ending: Some(ending), ..RunFinished::default() }));
     let failure = Failure::new(ErrorCode::AgentTimeout, "slow");
     let journal = vec![
         record(record::Kind::Started(Box::new(RunStarted {
@@ -143,7 +144,7 @@ pub(crate) async fn runs_are_listed_newest_first(one: &impl Store, other: &impl 
 }
 
 pub(crate) async fn commands_reach_the_owner(one: &impl Store, other: &impl Store) {
-    let stop = |reason: &str| Command { kind: Some(command::Kind::Stop(reason.into())) };
+    let stop = |reason: &str| Command { kind: Some(command::Kind::Stop(reason.into())), ..Command::default() };
     drop(create(one, "a").await);
     other.send("a", stop("stale")).await.unwrap();
     let mut run = one.own("a").await.unwrap().unwrap();

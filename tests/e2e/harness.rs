@@ -3,10 +3,12 @@
 #![allow(clippy::unwrap_used, reason = "a test that cannot be set up should fail")]
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
-    io::{BufRead, BufReader, Read, Seek},
+    io::{BufRead, BufReader, Lines, Read, Seek},
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
+    process::{Child, ChildStdout, Command, Stdio},
+    sync::Mutex,
 };
 
 pub(crate) use convoke_fake_model::{Api, FakeModel, Gate, Reply, Request, json};
@@ -47,6 +49,7 @@ pub(crate) struct Project {
     /// `CONVOKE_HOME`.
     pub(crate) state: PathBuf,
     pub(crate) root: PathBuf,
+    env: Mutex<BTreeMap<String, String>>,
     _folder: TempDir,
 }
 
@@ -59,6 +62,7 @@ impl Project {
             repo: root.join("repo"),
             state: root.join("home/convoke"),
             root,
+            env: Mutex::default(),
             _folder: folder,
         };
         project.configure("");
@@ -104,7 +108,13 @@ impl Project {
         let mut command = Command::new(program);
         command.current_dir(&self.repo).stdin(Stdio::null()).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command.env("HOME", self.root.join("home")).env("CONVOKE_HOME", &self.state).env("LOCAL_KEY", "the-key");
+        command.envs(&*self.env.lock().unwrap());
         command
+    }
+
+    /// Sets a variable for every later command.
+    pub(crate) fn set_env(&self, name: &str, value: &str) {
+        self.env.lock().unwrap().insert(name.into(), value.into());
     }
 
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
@@ -203,6 +213,14 @@ impl Process {
         let child =
             command.stdout(files[0].try_clone().unwrap()).stderr(files[1].try_clone().unwrap()).spawn().unwrap();
         Self { child, files }
+    }
+
+    /// Gives its standard output a line at a time, in place of keeping it.
+    pub(crate) fn spawn_piped(command: &mut Command) -> (Self, Lines<BufReader<ChildStdout>>) {
+        let files = [(); 2].map(|()| tempfile::tempfile().unwrap());
+        let mut child = command.stdout(Stdio::piped()).stderr(files[1].try_clone().unwrap()).spawn().unwrap();
+        let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        (Self { child, files }, lines)
     }
 
     pub(crate) fn signal(&self, signal: Signal) {

@@ -8,6 +8,8 @@ mod dialect;
 mod harness;
 mod limits;
 mod resume;
+mod server;
+mod serving;
 mod storage;
 mod terminal;
 mod worktrees;

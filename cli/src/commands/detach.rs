@@ -7,13 +7,11 @@ use std::{
 
 use convoke_proto::{ResumeRunResponse, resume_run_response::Outcome as Resumed};
 
-use super::{
-    follow::{Interrupts, follow},
-    run::Launch,
-};
+use super::{follow::follow, run::Launch};
 use crate::{
     Outcome,
     client::Client,
+    daemon::Interrupts,
     exit::{Error, Exit},
     local, ui,
 };

@@ -9,34 +9,17 @@ use std::{
 use convoke_coordinator::json;
 use convoke_proto::{AnswerCheckpointRequest, PauseRunRequest, Run};
 use futures::TryStreamExt;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::{
     Outcome,
     client::{Client, News, Target, persist},
+    daemon::Interrupts,
     exit::{Error, Exit},
     ui::{self, Palette, progress::Progress, prompt::Prompt, report, text},
 };
 
 /// How often the clocks on the screen move when nothing else does.
 const TICK: Duration = Duration::from_millis(250);
-
-pub(super) struct Interrupts([Signal; 2]);
-
-impl Interrupts {
-    pub(super) fn listen() -> Result<Self, Error> {
-        let listen = |kind| signal(kind).map_err(|error| Error::failed(format!("cannot listen for signals: {error}")));
-        Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
-    }
-
-    async fn next(this: &mut Option<Self>) {
-        let Some(Self([interrupt, terminate])) = this else { return pending().await };
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    }
-}
 
 pub(super) async fn watch(target: &Target, run_id: String, json: bool) -> Outcome {
     let client = target.client()?;
@@ -100,7 +83,7 @@ pub(super) async fn follow(
                     pause_in_background(client, run_id);
                 }
             },
-            () = Interrupts::next(&mut interrupts) => {
+            () = interrupt(&mut interrupts) => {
                 if std::mem::replace(&mut pausing, true) {
                     drop(progress);
                     ui::say(&match client.remote() {
@@ -132,4 +115,11 @@ fn pause_in_background(client: &Client, run_id: &str) {
     let (client, request) = (client.clone(), PauseRunRequest { run_id: run_id.into() });
     // It can only fail because the run has ended, which the watch reports.
     tokio::spawn(async move { persist(|| client.pause_run(request.clone())).await.ok() });
+}
+
+async fn interrupt(interrupts: &mut Option<Interrupts>) {
+    match interrupts {
+        Some(interrupts) => interrupts.next().await,
+        None => pending().await,
+    }
 }

@@ -5,9 +5,13 @@ mod detach;
 mod export;
 mod follow;
 mod kept;
+mod list;
 mod read;
 mod run;
+mod serve;
 mod steer;
+mod tokens;
+mod workers;
 
 use std::path::Path;
 
@@ -15,6 +19,7 @@ use clap::CommandFactory;
 use convoke_coordinator::read_script;
 use convoke_proto::{Cancel, Restart, Script, WorkflowSource, agent_command, workflow_source::Source};
 
+pub(crate) use self::{list::ListArgs, serve::ServeArgs, tokens::TokensCommand, workers::WorkersCommand};
 use crate::{
     Outcome,
     args::{Cli, Command},
@@ -29,7 +34,7 @@ pub(crate) async fn execute(Cli { command, json, target }: Cli) -> Outcome {
         Command::Resume(args) => run::resume(target, args, json).await,
         Command::Host => detach::host().await,
         Command::Check { workflow } => check::check(target, &workflow, json).await,
-        Command::Ls { here, limit } => read::list(target, here, limit, json).await,
+        Command::Ls(args) => list::list(target, args, json).await,
         Command::Show { run, agent: None } => read::show_run(target, run.id, json).await,
         Command::Show { run, agent: Some(agent) } => read::show_agent(target, run.id, agent, json).await,
         Command::Watch(run) => follow::watch(target, run.id, json).await,
@@ -46,6 +51,9 @@ pub(crate) async fn execute(Cli { command, json, target }: Cli) -> Outcome {
         Command::Kept { id } => kept::list(target, id, json).await,
         Command::Discard(selection) => kept::discard(target, selection, json).await,
         Command::Rm { ids, discard_work } => steer::remove(target, ids, discard_work, json).await,
+        Command::Serve(args) => serve::serve(args, json).await,
+        Command::Workers { command } => workers::workers(target, command, json).await,
+        Command::Tokens { command } => tokens::tokens(target, command, json).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "convoke", &mut script);

@@ -1,54 +1,15 @@
-//! `ls` and `show`.
+//! `show`.
 
 use convoke_coordinator::json;
-use convoke_proto::{GetAgentRequest, GetRunRequest, ListRunsRequest, Run, now_ms};
+use convoke_proto::{GetAgentRequest, GetRunRequest};
 use serde::Serialize;
 
-use super::current_folder;
 use crate::{
     Outcome,
     client::Target,
     exit::Exit,
-    ui::{self, Palette, report, text, transcript},
+    ui::{self, Palette, report, transcript},
 };
-
-const LISTED_BY_DEFAULT: u32 = 20;
-
-pub(super) async fn list(target: &Target, here: bool, limit: Option<u32>, json: bool) -> Outcome {
-    let client = target.client()?;
-    let cwd = if here { current_folder()? } else { String::new() };
-    let cut = limit.is_none() && !json;
-    let request = ListRunsRequest { cwd, limit: if cut { LISTED_BY_DEFAULT + 1 } else { limit.unwrap_or(0) } };
-    let mut runs = client.list_runs(request).await?.runs;
-    if json {
-        return ui::print_json(&runs.iter().map(json::Run::listed).collect::<Vec<_>>()).map(|()| Exit::Done);
-    }
-    if runs.is_empty() {
-        ui::say("There are no runs yet. `convoke run <script>` starts one.\n");
-        return Ok(Exit::Done);
-    }
-    let more = cut && runs.len() > LISTED_BY_DEFAULT as usize && runs.pop().is_some();
-    let palette = Palette::stdout();
-    let heading = ["RUN", "STATUS", "AGENTS", "TOKENS", "COST", "STARTED", "FOLDER"].map(|title| palette.dim(title));
-    ui::print_text(&text::table([heading].into_iter().chain(runs.iter().map(|run| row(run, palette)))))?;
-    if more {
-        ui::say("There are older runs too. `convoke ls -n 0` lists them all.\n");
-    }
-    Ok(Exit::Done)
-}
-
-fn row(run: &Run, palette: Palette) -> [String; 7] {
-    let (counts, usage) = (run.counts.unwrap_or_default(), run.usage.unwrap_or_default());
-    [
-        run.run_id.clone(),
-        report::status(run, palette),
-        format!("{}/{}", counts.done, counts.total),
-        text::tokens(usage.total()),
-        text::cost(&usage),
-        text::ago(now_ms().saturating_sub(run.started_at_ms)),
-        text::line(&run.cwd),
-    ]
-}
 
 pub(super) async fn show_run(target: &Target, run_id: String, json: bool) -> Outcome {
     #[derive(Serialize)]

@@ -9,15 +9,12 @@ use convoke_proto::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{
-    current_folder, detach,
-    follow::{Interrupts, follow},
-    script_at, workflow_source,
-};
+use super::{current_folder, detach, follow::follow, script_at, workflow_source};
 use crate::{
     Outcome,
     args::{LimitFlags, ResumeArgs, Reuse, RunFlags, Switch},
     client::{Client, Target},
+    daemon::Interrupts,
     exit::{Error, Exit},
     script_args,
     ui::{self, Palette, report},

@@ -46,6 +46,9 @@ pub(crate) fn status(run: &Run, palette: Palette) -> String {
         RunStatus::Running if run.pause.is_some() => palette.warn("pausing"),
         RunStatus::Running => palette.busy(name),
         RunStatus::Failed => palette.bad(name),
+        RunStatus::Aborted if !run.stopped_by.is_empty() => {
+            palette.warn(format!("{name} by {}", text::line(&run.stopped_by)))
+        }
         _ => palette.warn(name),
     };
     if run.runner == DRY_RUNNER { format!("{status} (dry run)") } else { status }
@@ -233,7 +236,9 @@ fn calls_by_model(run: &Run) -> String {
 pub(crate) fn whole(run: &Run, agents: &[Agent], logs: &[String], palette: Palette) -> String {
     let mut out = launch(run, palette);
     out += &format!("{}: {}\n", text::line(&run.name), text::line(&run.description));
-    out += &palette.dim(format!("{} in {}", text::line(&run.script_path), text::line(&run.cwd)));
+    let by =
+        if run.started_by.is_empty() { String::new() } else { format!(", started by {}", text::line(&run.started_by)) };
+    out += &palette.dim(format!("{} in {}{by}", text::line(&run.script_path), text::line(&run.cwd)));
     out += "\n\n";
     let row = |it: &Agent| {
         let [name, facts] = agent(it, palette);

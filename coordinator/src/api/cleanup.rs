@@ -17,8 +17,12 @@ impl Control {
         let Run { run_id, cwd, mut worktrees, .. } = run;
         // Work that a resume has reused belongs to both runs, and stays for as long as either does.
         if !worktrees.is_empty() {
-            let others =
-                self.list(ListRunsRequest { cwd, limit: 0 }).await?.into_iter().filter(|it| it.run_id != run_id);
+            let others = self
+                .list(ListRunsRequest { cwd, ..Default::default() })
+                .await?
+                .runs
+                .into_iter()
+                .filter(|it| it.run_id != run_id);
             let shared: HashSet<_> =
                 others.flat_map(|it| it.worktrees).filter_map(|kept| Some(kept.worktree?.path)).collect();
             worktrees.retain(|kept| kept.worktree.as_ref().is_none_or(|worktree| !shared.contains(&worktree.path)));

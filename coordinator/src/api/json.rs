@@ -41,6 +41,8 @@ pub struct Run<'a> {
     questions: Vec<Question<'a>>,
     started_at: String,
     updated_at: String,
+    started_by: Option<&'a str>,
+    stopped_by: Option<&'a str>,
 }
 
 impl<'a> Run<'a> {
@@ -82,6 +84,8 @@ impl<'a> Run<'a> {
             questions: run.questions.iter().filter_map(Question::of).collect(),
             started_at: time(run.started_at_ms),
             updated_at: time(run.updated_at_ms),
+            started_by: filled(&run.started_by),
+            stopped_by: filled(&run.stopped_by),
         }
     }
 }
@@ -416,6 +420,6 @@ fn filled(text: &str) -> Option<&str> {
     Some(text).filter(|text| !text.is_empty())
 }
 
-fn time(at_ms: u64) -> String {
+pub fn time(at_ms: u64) -> String {
     jiff::Timestamp::from_millisecond(at_ms as i64).unwrap_or(jiff::Timestamp::MAX).to_string()
 }

@@ -3,8 +3,8 @@
 use std::{panic::AssertUnwindSafe, path::Path};
 
 use convoke_proto::{
-    CheckScriptRequest, CheckScriptResponse, DRY_RUNNER, Failure, Limits, Location, Mention, NATIVE_RUNNER, Record,
-    Run, RunOptions, RunStarted, Script, Settings, StartRunRequest, WorkflowSource, now_ms, record::Kind,
+    Caller, CheckScriptRequest, CheckScriptResponse, DRY_RUNNER, Failure, Limits, Location, Mention, NATIVE_RUNNER,
+    Record, Run, RunOptions, RunStarted, Script, Settings, StartRunRequest, WorkflowSource, now_ms, record::Kind,
     workflow_source::Source,
 };
 use convoke_store::OwnedRun;
@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 use super::{
     Control,
     error::{Error, Result},
+    idempotency::Claim,
 };
 use crate::{
     catalog::{self, Choice},
@@ -53,7 +54,8 @@ impl Control {
         Ok(CheckScriptResponse { meta_json: meta.json, outline: Some(outline), problems })
     }
 
-    pub(super) async fn start(&self, request: StartRunRequest) -> Result<Run> {
+    pub(super) async fn start(&self, request: StartRunRequest, caller: Caller) -> Result<Run> {
+        let claim = Claim::new(caller, &request)?;
         let request = self.blocking(|control| control.bind_start(request)).await?;
         let script = self.script_of(request.workflow, &request.cwd)?;
         let settings = Settings { limits: Some(self.config.limits), ..Settings::default() };
@@ -64,7 +66,7 @@ impl Control {
             ..RunStarted::default()
         };
         let started = self.describe(defaults, script, request.options.unwrap_or_default())?;
-        self.create(started, None).await
+        self.create_once(started, claim).await
     }
 
     pub(super) fn script_of(&self, workflow: Option<WorkflowSource>, cwd: &str) -> Result<Script> {
@@ -97,7 +99,7 @@ impl Control {
         let args_json = options.args_json.or(base.args_json);
         args_json.as_deref().map(check_args).transpose()?;
         let started = RunStarted {
-            run_id: new_run_id(&meta.name),
+            run_id: run_id(&meta.name, std::iter::repeat_with(|| fastrand::digit(36))),
             name: meta.name,
             description: meta.description,
             phases: meta.phases.into_iter().map(|phase| phase.title).collect(),
@@ -247,12 +249,12 @@ fn check_args(json: &str) -> Result<()> {
 }
 
 /// The workflow's name, then random characters. It is safe as a file name and in a git branch's name.
-fn new_run_id(name: &str) -> String {
+pub(super) fn run_id(name: &str, random: impl Iterator<Item = char>) -> String {
     let name = name.to_ascii_lowercase();
     let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let mut slug = words.join("-");
     slug.truncate(40);
     let slug = Some(slug.trim_end_matches('-')).filter(|slug| !slug.is_empty()).unwrap_or("workflow");
-    let random: String = std::iter::repeat_with(|| fastrand::digit(36)).take(10).collect();
+    let random: String = random.take(10).collect();
     format!("{slug}-{random}")
 }

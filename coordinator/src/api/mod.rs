@@ -1,16 +1,20 @@
 //! The Control service: the one way in, for the command line in this process and for every other client.
 
+mod access;
 mod catalog;
 mod cleanup;
 mod error;
 mod fleet;
+mod idempotency;
 pub mod json;
 mod launch;
 mod lineage;
+mod list;
 mod read;
 mod resume;
 mod service;
 mod steer;
+mod tokens;
 mod watch;
 
 use std::{
@@ -22,6 +26,11 @@ use convoke_proto::Limits;
 use convoke_store::Store;
 
 use self::error::Result;
+pub(crate) use self::{
+    access::lacks_role,
+    tokens::{ADMIN, fingerprint},
+};
+pub use self::{access::may_control, tokens::new_secret};
 use crate::{
     Models, PriceCheck, SandboxLimits, UserFolders, Workspaces,
     catalog::{AgentTypes, Catalog},

@@ -2,8 +2,8 @@
 
 use convoke_proto::{
     Agent, AgentStatus, CallRef, Counts, ExportRunRequest, ExportRunResponse, GetAgentRequest, GetAgentResponse,
-    GetRunRequest, GetRunResponse, ListRunsRequest, Run, RunFinished, RunStatus, ScriptNote, call_issued::Request,
-    record::Kind, run_finished::Ending, script_note,
+    GetRunRequest, GetRunResponse, Run, RunFinished, RunStatus, ScriptNote, call_issued::Request, record::Kind,
+    run_finished::Ending, script_note,
 };
 use convoke_store::{Detail, RunFilter, StoredRun};
 use futures::{Stream, StreamExt, stream};
@@ -23,8 +23,11 @@ impl Control {
         if prefix.is_empty() {
             return Err(Error::invalid("the run id is empty"));
         }
-        let mut found =
-            self.runs.list(RunFilter { id_prefix: prefix.into(), limit: Some(6), ..RunFilter::default() }).await?;
+        let mut found = self.runs.list(RunFilter { id_prefix: prefix.into(), ..RunFilter::default() }).await?;
+        // A workflow may be named after another run's id, and must not put that run out of reach.
+        if let Some(exact) = found.iter().position(|run| run.run_id == prefix) {
+            return Ok(found.swap_remove(exact));
+        }
         if found.len() > 1 {
             let ids: Vec<_> = found.iter().take(5).map(|run| run.run_id.as_str()).collect();
             let more = if found.len() > 5 { ", …" } else { "" };
@@ -84,25 +87,13 @@ impl Control {
         };
         if run.status() == RunStatus::Completed {
             let last = self.runs.record(&run.run_id, length - 1).await?;
-            if let Some(Kind::Finished(RunFinished { ending: Some(Ending::ResultJson(result)) })) =
+            if let Some(Kind::Finished(RunFinished { ending: Some(Ending::ResultJson(result)), .. })) =
                 last.and_then(|last| last.kind)
             {
                 run.result_json = Some(result);
             }
         }
         Ok(GetRunResponse { run: Some(run), ..response })
-    }
-
-    pub(super) async fn list(&self, request: ListRunsRequest) -> Result<Vec<Run>> {
-        let cwd = Some(request.cwd).filter(|cwd| !cwd.is_empty());
-        let filter = RunFilter { cwd, limit: Some(request.limit).filter(|&limit| limit > 0), ..RunFilter::default() };
-        let mut runs = Vec::new();
-        for stored in self.runs.list(filter).await? {
-            runs.push(self.view(stored).await?);
-        }
-        // One that was deleted just now reads as an empty journal.
-        runs.retain(|run| !run.run_id.is_empty());
-        Ok(runs)
     }
 
     pub(super) async fn agent(&self, request: GetAgentRequest) -> Result<GetAgentResponse> {

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use convoke_proto::{
-    Agent, AgentStatus, DRY_RUNNER, Record, ResumePlan, ResumeRunRequest, ResumeRunResponse, Reuse, ReuseRule, Run,
-    RunContinued, RunFinished, RunStarted, Script, now_ms, record::Kind, resume_run_response::Outcome as Resumed,
+    Agent, AgentStatus, Caller, DRY_RUNNER, Record, ResumePlan, ResumeRunRequest, ResumeRunResponse, Reuse, ReuseRule,
+    Run, RunContinued, RunFinished, RunStarted, Script, now_ms, record::Kind, resume_run_response::Outcome as Resumed,
     run_finished::Ending,
 };
 use convoke_store::{Commit, OwnedRun};
 
 use super::{
-    Control,
+    Control, Mode,
     error::{Error, Result},
     launch::{first_record, settings_with},
     lineage::{Earlier, is_by_cause},
@@ -22,7 +22,7 @@ use crate::{
 };
 
 impl Control {
-    pub(super) async fn resume(&self, request: ResumeRunRequest) -> Result<ResumeRunResponse> {
+    pub(super) async fn resume(&self, request: ResumeRunRequest, caller: Caller) -> Result<ResumeRunResponse> {
         let (owned, earlier) = self.take_whole(&self.find(&request.run_id).await?.run_id).await?;
         let request = self.bind_resume(request, &earlier.started).await?;
         let successors = self.successors(earlier.state.header()).await?;
@@ -33,14 +33,16 @@ impl Control {
             )));
         }
         let mut notes = Vec::new();
-        if request.script.is_none() && earlier.started.script.as_ref().is_some_and(file_was_edited) {
+        // A server has no business looking for a client's script on its own disk.
+        let is_local = self.config.mode == Mode::Local;
+        if is_local && request.script.is_none() && earlier.started.script.as_ref().is_some_and(file_was_edited) {
             notes.push("the script's file has been edited, but the run keeps the script it had. Pass --script to use the edits".into());
         }
         let can_continue = !earlier.state.header().status().is_finished() && successors.is_empty();
         let (cursor, outcome) = if can_continue && self.asks_for_the_same(&request, &earlier.started)? {
             (earlier.state.length(), self.continue_run(owned, earlier, &request, &mut notes).await?)
         } else {
-            (0, self.run_again(owned, earlier, &successors, request, &mut notes).await?)
+            (0, self.run_again(owned, earlier, &successors, request, caller.name, &mut notes).await?)
         };
         Ok(ResumeRunResponse { outcome: Some(outcome), cursor, notes })
     }
@@ -64,10 +66,16 @@ impl Control {
         earlier: Earlier,
         successors: &[Run],
         request: ResumeRunRequest,
+        started_by: String,
         notes: &mut Vec<String>,
     ) -> Result<Resumed> {
         let ResumeRunRequest { script, options, rule, rerun, keep_failures, plan, .. } = request;
-        let mut base = RunStarted { settings: earlier.state.header().settings.clone(), ..earlier.started.clone() };
+        let mut base = RunStarted {
+            settings: earlier.state.header().settings.clone(),
+            started_by,
+            request_digest: Vec::new(),
+            ..earlier.started.clone()
+        };
         let script = script.or(base.script.take()).unwrap_or_default();
         let reuse = Reuse { resumed_from: base.run_id.clone(), rule, rerun, keep_failures };
         let mut started =
@@ -96,8 +104,9 @@ impl Control {
         // Left open, the earlier run could be continued as well, and the rest of its work paid for twice.
         if let Some(mut state) = unfinished {
             let ending = Some(Ending::Stopped(format!("resumed as {}", started.run_id)));
+            let finished = RunFinished { ending, stopped_by: started.started_by.clone() };
             let stop = move |control: &Self| {
-                close(&mut *owned, &mut state, None, Kind::Finished(RunFinished { ending }), &*control.workspaces)?;
+                close(&mut *owned, &mut state, None, Kind::Finished(finished), &*control.workspaces)?;
                 Ok(owned)
             };
             owned = self.blocking(stop).await?;

@@ -1,10 +1,14 @@
-//! The RPCs, each passed to the function that does the work.
+//! The RPCs, each passed to the function that does the work once its caller has been admitted.
 
 use convoke_proto::{control_service_server::ControlService, *};
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status};
 
-use super::{Control, Mode, error::Result};
+use super::{
+    Control, Mode,
+    access::{Right, admit},
+    error::Result,
+};
 
 type Reply<T> = std::result::Result<Response<T>, Status>;
 type Stream<T> = BoxStream<'static, std::result::Result<T, Status>>;
@@ -19,83 +23,105 @@ impl ControlService for Control {
     type ExportRunStream = Stream<ExportRunResponse>;
 
     async fn check_script(&self, request: Request<CheckScriptRequest>) -> Reply<CheckScriptResponse> {
+        admit(&request, Right::Read)?;
         reply(self.blocking(|control| control.check(request.into_inner())).await)
     }
 
     async fn start_run(&self, request: Request<StartRunRequest>) -> Reply<StartRunResponse> {
-        reply(self.start(request.into_inner()).await.map(|run| StartRunResponse { run: Some(run) }))
+        let caller = admit(&request, Right::Run)?;
+        reply(self.start(request.into_inner(), caller).await.map(|run| StartRunResponse { run: Some(run) }))
     }
 
-    async fn resume_run(&self, request: Request<ResumeRunRequest>) -> Reply<ResumeRunResponse> {
-        reply(self.resume(request.into_inner()).await)
+    async fn resume_run(&self, mut request: Request<ResumeRunRequest>) -> Reply<ResumeRunResponse> {
+        let caller = self.admit_to_run(&mut request, |it| &mut it.run_id).await?;
+        reply(self.resume(request.into_inner(), caller).await)
     }
 
     async fn get_run(&self, request: Request<GetRunRequest>) -> Reply<GetRunResponse> {
+        admit(&request, Right::Read)?;
         reply(self.get(request.into_inner()).await)
     }
 
     async fn get_agent(&self, request: Request<GetAgentRequest>) -> Reply<GetAgentResponse> {
+        admit(&request, Right::Read)?;
         reply(self.agent(request.into_inner()).await)
     }
 
     async fn list_runs(&self, request: Request<ListRunsRequest>) -> Reply<ListRunsResponse> {
-        reply(self.list(request.into_inner()).await.map(|runs| ListRunsResponse { runs }))
+        admit(&request, Right::Read)?;
+        reply(self.list(request.into_inner()).await)
     }
 
     async fn watch_run(&self, request: Request<WatchRunRequest>) -> Reply<Self::WatchRunStream> {
+        admit(&request, Right::Read)?;
         reply(self.watch(request.into_inner()).await.map(|responses| responses.err_into().boxed()))
     }
 
     async fn export_run(&self, request: Request<ExportRunRequest>) -> Reply<Self::ExportRunStream> {
+        admit(&request, Right::Read)?;
         reply(self.export(request.into_inner()).await.map(|responses| responses.err_into().boxed()))
     }
 
-    async fn pause_run(&self, request: Request<PauseRunRequest>) -> Reply<PauseRunResponse> {
+    async fn pause_run(&self, mut request: Request<PauseRunRequest>) -> Reply<PauseRunResponse> {
+        self.admit_to_run(&mut request, |it| &mut it.run_id).await?;
         reply(self.pause(&request.get_ref().run_id).await.map(|run| PauseRunResponse { run: Some(run) }))
     }
 
-    async fn stop_run(&self, request: Request<StopRunRequest>) -> Reply<StopRunResponse> {
-        reply(self.stop(&request.get_ref().run_id).await.map(|run| StopRunResponse { run: Some(run) }))
+    async fn stop_run(&self, mut request: Request<StopRunRequest>) -> Reply<StopRunResponse> {
+        let caller = self.admit_to_run(&mut request, |it| &mut it.run_id).await?;
+        reply(self.stop(&request.get_ref().run_id, caller).await.map(|run| StopRunResponse { run: Some(run) }))
     }
 
-    async fn answer_checkpoint(&self, request: Request<AnswerCheckpointRequest>) -> Reply<AnswerCheckpointResponse> {
+    async fn answer_checkpoint(
+        &self,
+        mut request: Request<AnswerCheckpointRequest>,
+    ) -> Reply<AnswerCheckpointResponse> {
+        self.admit_to_run(&mut request, |it| &mut it.run_id).await?;
         reply(self.answer(request.into_inner()).await.map(|run| AnswerCheckpointResponse { run: Some(run) }))
     }
 
-    async fn control_agent(&self, request: Request<ControlAgentRequest>) -> Reply<ControlAgentResponse> {
+    async fn control_agent(&self, mut request: Request<ControlAgentRequest>) -> Reply<ControlAgentResponse> {
+        self.admit_to_run(&mut request, |it| &mut it.run_id).await?;
         reply(self.command_agent(request.into_inner()).await.map(|()| ControlAgentResponse {}))
     }
 
-    async fn delete_run(&self, request: Request<DeleteRunRequest>) -> Reply<DeleteRunResponse> {
+    async fn delete_run(&self, mut request: Request<DeleteRunRequest>) -> Reply<DeleteRunResponse> {
+        self.admit_to_run(&mut request, |it| &mut it.run_id).await?;
         reply(self.delete(request.into_inner()).await.map(|run_id| DeleteRunResponse { run_id }))
     }
 
-    async fn discard_work(&self, request: Request<DiscardWorkRequest>) -> Reply<DiscardWorkResponse> {
+    async fn discard_work(&self, mut request: Request<DiscardWorkRequest>) -> Reply<DiscardWorkResponse> {
+        self.admit_to_run(&mut request, |it| &mut it.run_id).await?;
         reply(self.discard(request.into_inner()).await.map(|discarded| DiscardWorkResponse { discarded }))
     }
 
     async fn list_workflows(&self, request: Request<ListWorkflowsRequest>) -> Reply<ListWorkflowsResponse> {
+        admit(&request, Right::Read)?;
         let ListWorkflowsRequest { cwd, with_scripts } = request.into_inner();
         reply(self.blocking(move |control| Ok(control.workflows(&cwd).list(with_scripts))).await)
     }
 
     async fn get_workflow(&self, request: Request<GetWorkflowRequest>) -> Reply<GetWorkflowResponse> {
+        admit(&request, Right::Read)?;
         let GetWorkflowRequest { name, cwd } = request.into_inner();
         let found = self.blocking(move |control| Ok(control.workflows(&cwd).find(&name)?)).await;
         reply(found.map(|workflow| GetWorkflowResponse { workflow: Some(workflow) }))
     }
 
     async fn save_workflow(&self, request: Request<SaveWorkflowRequest>) -> Reply<SaveWorkflowResponse> {
+        admit(&request, Right::Administer)?;
         let request = request.into_inner();
         reply(self.blocking(move |control| Ok(control.workflows(&request.cwd).save(&request)?)).await)
     }
 
     async fn delete_workflow(&self, request: Request<DeleteWorkflowRequest>) -> Reply<DeleteWorkflowResponse> {
+        admit(&request, Right::Administer)?;
         let request = request.into_inner();
         reply(self.blocking(move |control| Ok(control.workflows(&request.cwd).delete(&request)?)).await)
     }
 
-    async fn list_models(&self, _: Request<ListModelsRequest>) -> Reply<ListModelsResponse> {
+    async fn list_models(&self, request: Request<ListModelsRequest>) -> Reply<ListModelsResponse> {
+        admit(&request, Right::Read)?;
         reply(Ok(self.config.models.listing()))
     }
 
@@ -104,11 +130,28 @@ impl ControlService for Control {
         reply(Ok(DescribeServerResponse { version, team, caller: request.extensions().get().cloned() }))
     }
 
-    async fn list_workers(&self, _: Request<ListWorkersRequest>) -> Reply<ListWorkersResponse> {
+    async fn list_workers(&self, request: Request<ListWorkersRequest>) -> Reply<ListWorkersResponse> {
+        admit(&request, Right::Read)?;
         reply(self.fleet().await)
     }
 
     async fn drain_worker(&self, request: Request<DrainWorkerRequest>) -> Reply<DrainWorkerResponse> {
+        admit(&request, Right::Administer)?;
         reply(self.drain(&request.get_ref().worker_id).await.map(|it| DrainWorkerResponse { worker: Some(it) }))
+    }
+
+    async fn create_token(&self, request: Request<CreateTokenRequest>) -> Reply<CreateTokenResponse> {
+        let caller = admit(&request, Right::Administer)?;
+        reply(self.issue(request.into_inner(), caller).await)
+    }
+
+    async fn list_tokens(&self, request: Request<ListTokensRequest>) -> Reply<ListTokensResponse> {
+        admit(&request, Right::Administer)?;
+        reply(self.tokens().await.map(|tokens| ListTokensResponse { tokens }))
+    }
+
+    async fn revoke_token(&self, request: Request<RevokeTokenRequest>) -> Reply<RevokeTokenResponse> {
+        admit(&request, Right::Administer)?;
+        reply(self.revoke(&request.get_ref().name).await.map(|token| RevokeTokenResponse { token: Some(token) }))
     }
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use convoke_proto::{
-    AgentStatus, Answer, AnswerCheckpointRequest, CallSettled, Command, ControlAgentRequest, Origin, Outcome,
+    AgentStatus, Answer, AnswerCheckpointRequest, CallSettled, Caller, Command, ControlAgentRequest, Origin, Outcome,
     PauseReason, Run, RunFinished, RunPaused, RunStatus, Suspend, agent_command, command, record::Kind,
     run_finished::Ending,
 };
@@ -30,18 +30,22 @@ impl Control {
                 || run.pause.as_ref().is_some_and(|pause| pause.reason() != PauseReason::Checkpoint)
         };
         let alone = |state: &RunState| Ok((None, paused_as_before(state, PauseReason::User)));
-        self.carry_out(&run.run_id, command::Kind::Pause(Suspend {}), heeded, alone).await
+        self.carry_out(&run.run_id, unsigned(command::Kind::Pause(Suspend {})), heeded, alone).await
     }
 
-    pub(super) async fn stop(&self, prefix: &str) -> Result<Run> {
+    pub(super) async fn stop(&self, prefix: &str, caller: Caller) -> Result<Run> {
         let run = self.view(self.find(prefix).await?).await?;
         if matches!(run.status(), RunStatus::Completed | RunStatus::Failed) {
             return Err(finished_already(&run));
         }
         let reason = "stopped by the user".to_owned();
-        let last = Kind::Finished(RunFinished { ending: Some(Ending::Stopped(reason.clone())) });
+        let last = Kind::Finished(RunFinished {
+            ending: Some(Ending::Stopped(reason.clone())),
+            stopped_by: caller.name.clone(),
+        });
         let stopped = |state: &RunState| state.header().status().is_finished();
-        self.carry_out(&run.run_id, command::Kind::Stop(reason), stopped, move |_| Ok((None, last))).await
+        let command = Command { kind: Some(command::Kind::Stop(reason)), sender: caller.name };
+        self.carry_out(&run.run_id, command, stopped, move |_| Ok((None, last))).await
     }
 
     pub(super) async fn answer(&self, request: AnswerCheckpointRequest) -> Result<Run> {
@@ -64,8 +68,9 @@ impl Control {
             Ok((Some(Kind::Settled(Box::new(settled))), paused_as_before(state, PauseReason::Checkpoint)))
         };
         let answered = move |state: &RunState| !state.questions().contains_key(&call);
-        let run =
-            self.carry_out(&run.run_id, command::Kind::Answer(Answer { call, value_json }), answered, alone).await?;
+        let run = self
+            .carry_out(&run.run_id, unsigned(command::Kind::Answer(Answer { call, value_json })), answered, alone)
+            .await?;
 
         // Another person, the timeout or the end of the run may have got there first.
         let outline = self.runs.read(&run.run_id, 0, Detail::Outline).await?;
@@ -103,7 +108,7 @@ impl Control {
         };
         let not_running = Error::refused(format!("{run_id} is not running. `convoke resume {run_id}` continues it"));
         let cancels = matches!(command.kind, Some(agent_command::Kind::Cancel(_)));
-        self.carry_out(&run_id, command::Kind::Agent(command), heeded, |_| Err(not_running)).await?;
+        self.carry_out(&run_id, unsigned(command::Kind::Agent(command)), heeded, |_| Err(not_running)).await?;
 
         let (state, _) = self.state(&run_id).await?;
         let took_effect = state.agent_of_call(call).is_some_and(|agent| match agent.view.status() {
@@ -124,7 +129,7 @@ impl Control {
     async fn carry_out(
         &self,
         run_id: &str,
-        command: command::Kind,
+        command: Command,
         done: impl Fn(&RunState) -> bool,
         alone: impl FnOnce(&RunState) -> Result<(Option<Kind>, Kind)> + Send + 'static,
     ) -> Result<Run> {
@@ -151,14 +156,18 @@ impl Control {
                     "the process that runs {run_id} does not respond. End it, then try again"
                 )));
             }
-            let repeatable = !matches!(command, command::Kind::Agent(_));
+            let repeatable = !matches!(command.kind, Some(command::Kind::Agent(_)));
             if sent.is_none_or(|sent| repeatable && sent.elapsed() > RESEND_EVERY) {
-                self.runs.send(run_id, Command { kind: Some(command.clone()) }).await?;
+                self.runs.send(run_id, command.clone()).await?;
                 sent = Some(Instant::now());
             }
             self.runs.changed(run_id).await;
         }
     }
+}
+
+fn unsigned(kind: command::Kind) -> Command {
+    Command { kind: Some(kind), ..Command::default() }
 }
 
 fn paused_as_before(state: &RunState, otherwise: PauseReason) -> Kind {

@@ -41,7 +41,7 @@ impl Launch {
                     continue;
                 }
                 Action::Commit(_) => continue,
-                Action::Rest(Kind::Finished(RunFinished { ending: Some(Ending::Error(error)) })) => Some(error),
+                Action::Rest(Kind::Finished(RunFinished { ending: Some(Ending::Error(error)), .. })) => Some(error),
                 Action::Rest(_) | Action::Wait { .. } | Action::Abandon(_) => None,
             };
             return Ok((core.into_state(), error));

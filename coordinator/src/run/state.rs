@@ -95,7 +95,10 @@ impl RunState {
                 self.run.pause = None;
                 self.run.settings.clone_from(&continued.settings);
             }
-            Kind::Finished(finished) => self.finish(finished.ending.as_ref()),
+            Kind::Finished(finished) => {
+                self.run.stopped_by.clone_from(&finished.stopped_by);
+                self.finish(finished.ending.as_ref());
+            }
             Kind::Tree(_) => self.tree_unrecorded = false,
             Kind::ChildLoaded(_) | Kind::Waiting(_) | Kind::TakenOver(_) => {}
         }

@@ -9,7 +9,7 @@ use super::{Core, Intent, WindDown};
 
 impl Core {
     /// A command that no longer applies is dropped; its sender sees from the journal what came of it.
-    pub(super) fn obey(&mut self, command: command::Kind) {
+    pub(super) fn obey(&mut self, command: command::Kind, sender: &str) {
         match command {
             command::Kind::Pause(_) if self.is_ending() => self.signal_all(&job_signal::Kind::Suspend(Suspend {})),
             command::Kind::Pause(_) => {
@@ -17,6 +17,9 @@ impl Core {
             }
             command::Kind::Stop(reason) => {
                 self.winding_down.take_if(|down| matches!(down, WindDown::Ending(ending) if is_at_limit(ending)));
+                if !self.is_ending() {
+                    self.stopped_by = sender.to_owned();
+                }
                 self.end(Ending::Stopped(reason));
             }
             command::Kind::Answer(answer) => {

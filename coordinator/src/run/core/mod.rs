@@ -85,6 +85,7 @@ pub(crate) struct Core {
 
     /// Set once the run is on its way to a rest.
     winding_down: Option<WindDown>,
+    stopped_by: String,
 }
 
 struct OpenCall {
@@ -160,6 +161,7 @@ impl Core {
             queue: VecDeque::new(),
             running: BTreeMap::new(),
             winding_down: None,
+            stopped_by: String::new(),
         };
         core.requests = core.engine.start(&workflow, args_json.as_deref(), first_seen.budget).into();
         Ok(core)
@@ -178,7 +180,7 @@ impl Core {
         self.now_ms = now_ms;
         match inbound {
             Inbound::Report(report) => self.take_report(report),
-            Inbound::Command(command) => command.kind.into_iter().for_each(|command| self.obey(command)),
+            Inbound::Command(command) => command.kind.into_iter().for_each(|kind| self.obey(kind, &command.sender)),
         }
     }
 
@@ -206,7 +208,8 @@ impl Core {
         match self.winding_down.take_if(|_| self.running.is_empty()) {
             Some(WindDown::Pausing(paused)) => Action::Rest(Kind::Paused(paused)),
             Some(WindDown::Ending(ending)) => {
-                Action::Rest(Kind::Finished(convoke_proto::RunFinished { ending: Some(ending) }))
+                let stopped_by = std::mem::take(&mut self.stopped_by);
+                Action::Rest(Kind::Finished(convoke_proto::RunFinished { ending: Some(ending), stopped_by }))
             }
             _ if self.winding_down.is_some() => Action::Wait { until_ms: None },
             _ => Action::Wait { until_ms: self.state.questions().values().filter_map(question::deadline).min() },

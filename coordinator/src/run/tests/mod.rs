@@ -190,7 +190,7 @@ impl Sim {
     }
 
     fn command(&mut self, command: command::Kind) {
-        self.core.handle(Inbound::Command(Command { kind: Some(command) }), self.now_ms);
+        self.core.handle(Inbound::Command(Command { kind: Some(command), ..Command::default() }), self.now_ms);
         self.advance();
     }
 
@@ -209,7 +209,7 @@ impl Sim {
 
     fn ending(&self) -> &Ending {
         match &self.rest {
-            Some(Kind::Finished(RunFinished { ending: Some(ending) })) => ending,
+            Some(Kind::Finished(RunFinished { ending: Some(ending), .. })) => ending,
             other => panic!("the run has not finished: {other:?}"),
         }
     }

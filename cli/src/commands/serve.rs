@@ -1,0 +1,131 @@
+//! `serve`.
+
+use std::{
+    fs::{self, DirBuilder, OpenOptions},
+    io::{self, Write},
+    net::{SocketAddr, TcpListener},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+};
+
+use clap::Args;
+use convoke_coordinator::{
+    Mode, new_secret,
+    server::{AdminToken, Server, Tls},
+};
+use serde_json::json;
+
+use crate::{
+    Outcome,
+    client::given_token,
+    config::Folders,
+    daemon,
+    exit::{Error, Exit},
+    local, ui,
+};
+
+#[derive(Args)]
+pub(crate) struct ServeArgs {
+    /// The address and port to listen on; port 0 takes a free one
+    #[arg(long, value_name = "ADDR", env = "CONVOKE_LISTEN", default_value = "127.0.0.1:7420", value_parser = address)]
+    listen: SocketAddr,
+    /// Serve TLS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", env = "CONVOKE_TLS_CERT", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(long, value_name = "FILE", env = "CONVOKE_TLS_KEY", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Listen beyond this machine without TLS, because a proxy in front provides it
+    #[arg(long)]
+    behind_proxy: bool,
+}
+
+pub(super) async fn serve(args: ServeArgs, json: bool) -> Outcome {
+    let tls = match args.tls_cert.as_deref().zip(args.tls_key.as_deref()) {
+        Some((chain, key)) => Some(load_tls(chain, key).await?),
+        None if args.listen.ip().is_loopback() || args.behind_proxy => None,
+        None => {
+            return Err(Error::refused(format!(
+                "listening on {} would take tokens from the network unencrypted. Pass --tls-cert and --tls-key, or \
+                 --behind-proxy if a proxy provides TLS",
+                args.listen
+            )));
+        }
+    };
+    let given = given_token().map(|secret| admin_token(&secret, "CONVOKE_TOKEN")).transpose()?;
+    let shutdown = daemon::prepare()?;
+    let cannot_listen =
+        |error| Error::refused(format!("cannot listen on {}: {error}. --listen names another address", args.listen));
+    let listener = TcpListener::bind(args.listen).map_err(cannot_listen)?;
+    let address = listener.local_addr().map_err(cannot_listen)?;
+
+    let (control, worker) = local::embedded(Mode::Served, shutdown.clone())?;
+    // Further gRPC services and HTTP routes join the server here.
+    let (services, routes) = Default::default();
+
+    let (admin_token, token_file) = match given {
+        Some(token) => (token, None),
+        None => {
+            let path = Folders::find()?.token_file(address.port());
+            let secret = kept_secret(&path).map_err(|error| Error::refused(format!("{}: {error}", path.display())))?;
+            (admin_token(secret.trim(), &path.display().to_string())?, Some(path))
+        }
+    };
+    announce(&format!("{}://{address}", if tls.is_some() { "https" } else { "http" }), token_file.as_deref(), json)?;
+    let served = Server { control, admin_token, services, routes, tls }.serve(listener, shutdown).await;
+    served.map_err(|error| Error::failed(format!("the server has stopped: {error}")))?;
+    worker.await.map_err(Error::failed)?;
+    Ok(Exit::Done)
+}
+
+fn announce(url: &str, token_file: Option<&Path>, json: bool) -> Result<(), Error> {
+    ui::say(&format!("Serving on {url}. Commands reach it with --server {url}\n"));
+    if let Some(path) = token_file {
+        ui::say(&format!("Its admin token is in {}, where your own commands find it.\n", path.display()));
+    }
+    if json { ui::print_json_line(&json!({ "url": url, "tokenFile": token_file })) } else { Ok(()) }
+}
+
+/// `HOST:PORT`, or a port on this machine.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let text = text.trim();
+    let whole = if text.parse::<u16>().is_ok() {
+        format!("127.0.0.1:{text}")
+    } else {
+        text.replace("localhost:", "127.0.0.1:")
+    };
+    whole.parse().map_err(|_| "expected an IP address and a port, such as 127.0.0.1:7420 or 0.0.0.0:7420".into())
+}
+
+async fn load_tls(chain: &Path, key: &Path) -> Result<Tls, Error> {
+    let read = |path: &Path| {
+        let pem = fs::read_to_string(path).map_err(|error| Error::refused(format!("{}: {error}", path.display())))?;
+        Ok::<_, Error>(pem.trim_start_matches('\u{feff}').as_bytes().to_vec())
+    };
+    Tls::from_pem(read(chain)?, read(key)?).await.map_err(|error| {
+        Error::refused(format!(
+            "{} and {} are not a PEM certificate and its key: {error}",
+            chain.display(),
+            key.display()
+        ))
+    })
+}
+
+fn admin_token(secret: &str, source: &str) -> Result<AdminToken, Error> {
+    AdminToken::new(secret).map_err(|why| {
+        Error::refused(format!("the token in {source} will not do: {why}. `openssl rand -hex 32` makes a good one"))
+    })
+}
+
+/// The token is kept across restarts, so that clients and open consoles carry on.
+fn kept_secret(path: &Path) -> io::Result<String> {
+    match fs::read_to_string(path) {
+        Ok(secret) if !secret.trim().is_empty() => return Ok(secret),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+        _ => {}
+    }
+    let secret = new_secret()?;
+    path.parent().map(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder)).transpose()?;
+    writeln!(OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?, "{secret}")?;
+    Ok(secret)
+}
