@@ -232,14 +232,14 @@ function split(files) {
     room = PART_CHARS;
   };
   for (const file of files) {
-    makeRoom(sizeOf(file.hunks.flat()));
-    const [first] = file.hunks.flat();
+    const whole = file.hunks.flat();
+    makeRoom(sizeOf(whole));
     for (const hunk of file.hunks) {
       makeRoom(sizeOf(hunk));
       for (const row of hunk) {
         makeRoom(row.text.length + 1);
         const { rows } = parts.at(-1);
-        if (rows.length === 0 && row !== first) rows.push({ ...row, text: `(continued) ${file.name}` });
+        if (rows.length === 0 && row !== whole[0]) rows.push({ ...row, text: `(continued) ${file.name}` });
         rows.push(row);
         room -= row.text.length + 1;
       }
@@ -280,10 +280,11 @@ function readArgs(args) {
 
 function plan({ diff, source, maxParts, notCovered }) {
   const tooLarge = (count) =>
-    new Error(`Nothing was reviewed: ${source} needs ${count} parts or more, at ${ANGLES.length} agents each, and the \
+    new Error(`Nothing was reviewed: ${source} needs about ${count} parts, at ${ANGLES.length} agents each, and the \
 limit is ${maxParts}. Review a path or a shorter range, or raise maxParts and --max-agents.`);
-  // Far past the limit, even parsing it would take too long.
-  if (diff.length > 2 * maxParts * PART_CHARS) throw tooLarge(Math.ceil(diff.length / PART_CHARS));
+  // Far past the limit, even parsing it would take too long. Each line's number adds a few characters.
+  const estimate = Math.ceil((diff.length + 8 * diff.split("\n", 10_000_000).length) / PART_CHARS);
+  if (estimate > 2 * maxParts) throw tooLarge(estimate);
 
   const all = parseDiff(diff);
   const text = all.filter((file) => !file.binary);

@@ -104,7 +104,7 @@ function readArgs(args) {
 async function ask(prompt, options) {
   const text = (await agent(prompt, { ...options, readOnly: true }))?.trim();
   if (!text) return { text: null, why: "its agent gave no answer." };
-  const blocked = new RegExp(`^\\W*${BLOCKED}\\W*`).exec(text);
+  const blocked = new RegExp(`^[#*"\\s]*${BLOCKED}[:*"\\s]*`).exec(text);
   return blocked ? { text: null, why: text.slice(blocked[0].length) || "no reason was given." } : { text };
 }
 
