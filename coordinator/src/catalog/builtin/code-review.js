@@ -290,7 +290,7 @@ limit is ${maxParts}. Review a path or a shorter range, or raise maxParts and --
   const text = all.filter((file) => !file.binary);
   if (text.length === 0) throw new Error(`Nothing was reviewed: ${source} changes only binary files.`);
   const written = text.filter((file) => !LOCK_FILE.test(file.name));
-  const files = new Set(written.length ? written : text);
+  const files = new Set(written.some((file) => file.name) ? written : text);
   const skipped = all.filter((file) => !files.has(file)).map((file) => file.name);
   if (skipped.length) notCovered.push(`Binary and lock files were not read: ${some(skipped)}.`);
 
