@@ -12,6 +12,7 @@ const BOXED: &[&str] = &[
     "Record.kind.started",
     "Record.kind.issued",
     "Record.kind.settled",
+    "RunEvent.trace",
     "TranscriptEntry.edits",
 ];
 

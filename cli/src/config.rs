@@ -133,6 +133,7 @@ impl Config {
         let control = ControlConfig {
             models: Arc::new(models),
             is_priced: Arc::new(move |model| prices.is_priced(model)),
+            provider_status: convoke_worker::provider_status,
             limits: Limits {
                 concurrency,
                 max_agents,

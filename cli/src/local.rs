@@ -6,7 +6,7 @@ use std::{
 };
 
 use convoke_coordinator::{Control, ControlConfig, Mode, Workspaces};
-use convoke_proto::{Limits, TreeState, Worktree};
+use convoke_proto::{FileDiff, Limits, TreeState, Worktree};
 use convoke_store::EmbeddedStore;
 use convoke_worker::{
     SandboxHost, Worker, WorkerConfig,
@@ -97,6 +97,10 @@ impl Workspaces for LocalFiles {
 
     fn has_checkout(&self, worktree: &Worktree) -> bool {
         Path::new(&worktree.path).is_dir()
+    }
+
+    fn diff(&self, worktree: &Worktree) -> Result<Vec<FileDiff>, String> {
+        convoke_worker::workspace::diff(worktree).map_err(|error| error.to_string())
     }
 
     fn discard(&self, worktree: &Worktree) -> Result<(), String> {

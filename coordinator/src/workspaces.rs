@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use convoke_proto::{TreeState, Worktree};
+use convoke_proto::{FileDiff, TreeState, Worktree};
 
 /// The files that agents work on. They belong to the workers' side, so the coordinator is handed this.
 ///
@@ -18,6 +18,9 @@ pub trait Workspaces: Send + Sync + 'static {
     fn exists(&self, worktree: &Worktree) -> bool;
 
     fn has_checkout(&self, worktree: &Worktree) -> bool;
+
+    /// What the work's branch changes.
+    fn diff(&self, worktree: &Worktree) -> Result<Vec<FileDiff>, String>;
 
     fn discard(&self, worktree: &Worktree) -> Result<(), String>;
 

@@ -34,6 +34,11 @@ pub trait Runs: Send + Sync + 'static {
     async fn send(&self, run_id: &str, command: Command) -> Result<()>;
 
     async fn transcript(&self, call: &CallRef) -> Result<Vec<TranscriptEntry>>;
+
+    /// The transcript from entry `from` on, counting from 0.
+    async fn transcript_from(&self, call: &CallRef, from: u32) -> Result<Vec<TranscriptEntry>> {
+        Ok(self.transcript(call).await?.into_iter().skip(from as usize).collect())
+    }
 }
 
 /// The sole right to append to one run's journal, which ends when this is dropped or its process dies.

@@ -17,6 +17,7 @@ mod tools;
 mod worker;
 pub mod workspace;
 
+pub use limits::provider_status;
 pub use providers::{Api, ModelConfig, ProviderConfig, ProviderConfigError, Providers, USUAL_KEY_VARIABLES};
 pub use sandbox::Host as SandboxHost;
 pub use worker::{Worker, WorkerConfig};

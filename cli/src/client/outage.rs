@@ -25,7 +25,7 @@ impl Client {
     /// Watches a run until it comes to rest. Once the run is `known` to be there, or the server has answered, an outage
     /// only delays the news.
     pub(crate) fn follow(&self, run_id: &str, cursor: u64, known: bool) -> BoxStream<'static, Result<News, Status>> {
-        let request = WatchRunRequest { run_id: run_id.into(), cursor };
+        let request = WatchRunRequest { run_id: run_id.into(), cursor, ..WatchRunRequest::default() };
         let follower = Follower { client: self.clone(), request, known, stream: None, outage: None };
         stream::try_unfold(follower, async |mut follower| Ok(follower.next().await?.map(|news| (news, follower))))
             .boxed()

@@ -29,7 +29,10 @@ impl Error {
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        Self::invalid(failure.to_string())
+        let mut status = Status::invalid_argument(failure.to_string());
+        // An adapter in this process can then give the line and column as data.
+        status.set_source(std::sync::Arc::new(failure));
+        Self(status)
     }
 }
 

@@ -1,16 +1,28 @@
 //! The workers and their queues.
 
-use convoke_proto::{ListWorkersResponse, WorkerStatus};
+use std::collections::BTreeSet;
+
+use convoke_proto::{ListWorkersResponse, ProviderStatus, WorkerStatus};
+use convoke_store::SharedState;
+use futures::future::{BoxFuture, try_join_all};
 
 use super::{
     Control,
     error::{Error, Result},
 };
 
+/// Reads a provider's limits, whose rules only the workers' side knows.
+pub(super) type ReadLimits =
+    for<'a> fn(&'a dyn SharedState, &'a str) -> BoxFuture<'a, convoke_store::Result<ProviderStatus>>;
+
 impl Control {
     pub(super) async fn fleet(&self) -> Result<ListWorkersResponse> {
         let (workers, queues) = tokio::try_join!(self.runs.workers(), self.runs.queues())?;
-        Ok(ListWorkersResponse { workers, queues })
+        let offers = workers.iter().flat_map(|worker| &worker.profile).flat_map(|profile| &profile.providers);
+        let names: BTreeSet<_> = offers.map(|offer| offer.name.as_str()).collect();
+        let asked: Vec<_> = names.into_iter().map(|name| (self.config.provider_status)(&*self.runs, name)).collect();
+        let providers = try_join_all(asked).await?;
+        Ok(ListWorkersResponse { workers, queues, providers })
     }
 
     pub(super) async fn drain(&self, prefix: &str) -> Result<WorkerStatus> {

@@ -5,7 +5,9 @@ mod catalog;
 mod cleanup;
 mod error;
 mod fleet;
+mod folds;
 mod idempotency;
+mod inspect;
 pub mod json;
 mod launch;
 mod lineage;
@@ -39,6 +41,7 @@ use crate::{
 pub struct ControlConfig {
     pub models: Arc<Models>,
     pub is_priced: PriceCheck,
+    pub provider_status: fleet::ReadLimits,
     /// For what a run leaves unset.
     pub limits: Limits,
     pub sandbox: SandboxLimits,
@@ -66,11 +69,12 @@ pub struct Control {
     config: Arc<ControlConfig>,
     /// Why this process had to let go of a run. The journal cannot say, since writing it is what failed.
     faults: Arc<Mutex<HashMap<String, String>>>,
+    folds: folds::Folds,
 }
 
 impl Control {
     pub fn new(runs: Arc<dyn Store>, workspaces: Arc<dyn Workspaces>, config: ControlConfig) -> Self {
-        Self { runs, workspaces, config: Arc::new(config), faults: Arc::default() }
+        Self { runs, workspaces, config: Arc::new(config), faults: Arc::default(), folds: Default::default() }
     }
 
     fn catalog(&self, cwd: &str) -> Catalog {

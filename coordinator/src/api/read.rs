@@ -1,9 +1,8 @@
 //! Reading runs, their agents and their journals.
 
 use convoke_proto::{
-    Agent, AgentStatus, CallRef, Counts, ExportRunRequest, ExportRunResponse, GetAgentRequest, GetAgentResponse,
-    GetRunRequest, GetRunResponse, Run, RunFinished, RunStatus, ScriptNote, call_issued::Request, record::Kind,
-    run_finished::Ending, script_note,
+    Agent, AgentStatus, CallRef, Counts, ExportRunRequest, ExportRunResponse, GetRunRequest, GetRunResponse, Run,
+    RunEvent, RunFinished, RunStatus, record::Kind, run_event, run_finished::Ending,
 };
 use convoke_store::{Detail, RunFilter, StoredRun};
 use futures::{Stream, StreamExt, stream};
@@ -40,18 +39,15 @@ impl Control {
     }
 
     /// A run's state, and whether it was owned just before that was read.
-    ///
-    /// In that order, a run that finishes in between cannot be mistaken for an interrupted one.
     pub(super) async fn state(&self, run_id: &str) -> Result<(RunState, bool)> {
-        let live = self.runs.is_owned(run_id).await?;
-        Ok((RunState::fold(&self.runs.read(run_id, 0, Detail::Outline).await?), live))
+        self.folded(run_id).await.map(|(folded, live)| (folded.state.clone(), live))
     }
 
     /// The run as it is now, without its result.
     pub(super) async fn view(&self, stored: StoredRun) -> Result<Run> {
         match stored.summary {
             Some(summary) => Ok(self.present(summary, false)),
-            None => self.state(&stored.run_id).await.map(|(state, live)| self.present(state.view(), live)),
+            None => self.folded(&stored.run_id).await.map(|(folded, live)| self.present(folded.state.view(), live)),
         }
     }
 
@@ -75,12 +71,11 @@ impl Control {
         let (mut run, length) = match stored.summary {
             Some(summary) if !request.with_agents => (self.present(summary, false), stored.length),
             _ => {
-                let live = self.runs.is_owned(&stored.run_id).await?;
-                let journal = self.runs.read(&stored.run_id, 0, Detail::Outline).await?;
-                let state = RunState::fold(&journal);
+                let (folded, live) = self.folded(&stored.run_id).await?;
+                let state = &folded.state;
                 if request.with_agents {
                     response.agents = state.agents().map(|agent| present_agent(agent, live)).collect();
-                    response.logs = journal.into_iter().filter_map(|record| log_line(record.kind?)).collect();
+                    response.logs = folded.notes_after(0).iter().filter_map(|(_, note)| log_line(note)).collect();
                 }
                 (self.present(state.view(), live), state.length())
             }
@@ -94,35 +89,6 @@ impl Control {
             }
         }
         Ok(GetRunResponse { run: Some(run), ..response })
-    }
-
-    pub(super) async fn agent(&self, request: GetAgentRequest) -> Result<GetAgentResponse> {
-        let run_id = self.find(&request.run_id).await?.run_id;
-        let live = self.runs.is_owned(&run_id).await?;
-        let journal = self.runs.read(&run_id, 0, Detail::Outline).await?;
-        let agent = present_agent(numbered(&RunState::fold(&journal), request.agent)?, live);
-
-        let mut response = GetAgentResponse {
-            transcript: self.runs.transcript(&producer(&run_id, &agent)).await?,
-            ..Default::default()
-        };
-        for (position, record) in journal.iter().enumerate() {
-            let call = match &record.kind {
-                Some(Kind::Issued(issued)) => issued.call,
-                Some(Kind::Settled(settled)) => settled.call,
-                _ => continue,
-            };
-            if call == agent.call {
-                match self.runs.record(&run_id, position as u64).await?.and_then(|record| record.kind) {
-                    Some(Kind::Issued(issued)) => {
-                        response.spec = if let Some(Request::Agent(spec)) = issued.request { Some(spec) } else { None };
-                    }
-                    Some(Kind::Settled(settled)) => response.outcome = settled.outcome,
-                    _ => {}
-                }
-            }
-        }
-        Ok(GetAgentResponse { agent: Some(agent), ..response })
     }
 
     pub(super) async fn export(
@@ -159,9 +125,13 @@ pub(super) fn present_agent(agent: &Agent, live: bool) -> Agent {
     let mut agent = agent.clone();
     if agent.status() == AgentStatus::Queued || (agent.status() == AgentStatus::Running && !live) {
         agent.set_status(AgentStatus::Queued);
-        agent.progress.get_or_insert_default().waiting_for = if live { "a free slot" } else { "a resume" }.into();
+        agent.progress.get_or_insert_default().waiting_for = queued_for(live).into();
     }
     agent
+}
+
+pub(super) fn queued_for(live: bool) -> &'static str {
+    if live { "a free slot" } else { "a resume" }
 }
 
 /// The call whose transcript is this agent's.
@@ -169,10 +139,10 @@ pub(super) fn producer(run_id: &str, agent: &Agent) -> CallRef {
     agent.produced_by.clone().unwrap_or_else(|| CallRef { run_id: run_id.into(), call: agent.call })
 }
 
-fn log_line(kind: Kind) -> Option<String> {
-    match kind {
-        Kind::Note(ScriptNote { kind: Some(script_note::Kind::Log(line)) }) => Some(line),
-        Kind::Notice(notice) => Some(format!("note: {notice}")),
+fn log_line(note: &RunEvent) -> Option<String> {
+    match note.kind.as_ref()? {
+        run_event::Kind::Log(line) => Some(line.clone()),
+        run_event::Kind::Notice(notice) => Some(format!("note: {notice}")),
         _ => None,
     }
 }

@@ -20,6 +20,8 @@ fn reply<T>(result: Result<T>) -> Reply<T> {
 #[tonic::async_trait]
 impl ControlService for Control {
     type WatchRunStream = Stream<WatchRunResponse>;
+    type WatchRunsStream = Stream<WatchRunsResponse>;
+    type WatchAgentStream = Stream<WatchAgentResponse>;
     type ExportRunStream = Stream<ExportRunResponse>;
 
     async fn check_script(&self, request: Request<CheckScriptRequest>) -> Reply<CheckScriptResponse> {
@@ -55,6 +57,26 @@ impl ControlService for Control {
     async fn watch_run(&self, request: Request<WatchRunRequest>) -> Reply<Self::WatchRunStream> {
         admit(&request, Right::Read)?;
         reply(self.watch(request.into_inner()).await.map(|responses| responses.err_into().boxed()))
+    }
+
+    async fn watch_runs(&self, request: Request<WatchRunsRequest>) -> Reply<Self::WatchRunsStream> {
+        admit(&request, Right::Read)?;
+        reply(Ok(self.watch_list(request.into_inner()).err_into().boxed()))
+    }
+
+    async fn watch_agent(&self, request: Request<WatchAgentRequest>) -> Reply<Self::WatchAgentStream> {
+        admit(&request, Right::Read)?;
+        reply(self.follow_agent(request.into_inner()).await.map(|responses| responses.err_into().boxed()))
+    }
+
+    async fn get_source(&self, request: Request<GetSourceRequest>) -> Reply<GetSourceResponse> {
+        admit(&request, Right::Read)?;
+        reply(self.source(&request.get_ref().run_id).await)
+    }
+
+    async fn diff_work(&self, request: Request<DiffWorkRequest>) -> Reply<DiffWorkResponse> {
+        admit(&request, Right::Read)?;
+        reply(self.diff(request.into_inner()).await.map(|files| DiffWorkResponse { files }))
     }
 
     async fn export_run(&self, request: Request<ExportRunRequest>) -> Reply<Self::ExportRunStream> {

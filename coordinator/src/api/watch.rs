@@ -3,25 +3,30 @@
 use std::{
     collections::HashMap,
     sync::{MutexGuard, PoisonError},
+    time::Duration,
 };
 
-use convoke_proto::{Record, RunEvent, WatchRunRequest, WatchRunResponse, record::Kind, run_event, script_note};
-use convoke_store::Detail;
+use convoke_proto::{Agent, AgentStatus, AgentTrace, Insight, RunEvent, WatchRunRequest, WatchRunResponse, run_event};
 use futures::{Stream, stream};
 
 use super::{
-    Control,
+    Control, Mode,
     error::{Error, Result},
-    read::present_agent,
+    folds::{Fold, Folded},
+    read::{present_agent, queued_for},
 };
-use crate::run::{Change, RunState};
+use crate::run::standings;
+
+/// How often a watcher looks for what the store cannot wake it for.
+pub(super) const POLL: Duration = Duration::from_millis(250);
 
 struct Watcher {
     control: Control,
-    run_id: String,
-    state: RunState,
-    /// The client has seen the events of this many records.
-    cursor: u64,
+    /// With the run's whole id, and with the cursor that the client has reached.
+    request: WatchRunRequest,
+    fold: Fold,
+    /// As of the last response: whether the run was owned, and the fold's generation.
+    told: Option<(bool, u32)>,
 }
 
 impl Control {
@@ -30,12 +35,14 @@ impl Control {
         request: WatchRunRequest,
     ) -> Result<impl Stream<Item = Result<WatchRunResponse>> + use<>> {
         let run_id = self.find(&request.run_id).await?.run_id;
-        let watcher = Watcher { control: self.clone(), run_id, state: RunState::default(), cursor: request.cursor };
+        let fold = self.fold_of(&run_id, request.with_insight);
+        let watcher =
+            Watcher { control: self.clone(), request: WatchRunRequest { run_id, ..request }, fold, told: None };
         // Nothing is read until the client asks for more, so a slow client holds up no run and fills no buffer.
         Ok(stream::try_unfold(Some(watcher), async |watcher| {
             let Some(mut watcher) = watcher else { return Ok(None) };
-            let (response, owned) = watcher.next().await?;
-            Ok(Some((response, owned.then_some(watcher))))
+            let (response, more) = watcher.next().await?;
+            Ok(Some((response, more.then_some(watcher))))
         }))
     }
 
@@ -55,58 +62,90 @@ impl Control {
 impl Watcher {
     /// The next news, and whether more may follow.
     async fn next(&mut self) -> Result<(WatchRunResponse, bool)> {
-        let runs = self.control.runs.clone();
-        let (records, owned) = loop {
-            if self.state.length() > 0 {
-                runs.changed(&self.run_id).await;
+        let (control, run_id) = (&self.control, &self.request.run_id);
+        let (mut folded, owned) = loop {
+            match self.told {
+                None => {}
+                Some((true, _)) => control.runs.changed(run_id).await,
+                Some((false, _)) => {
+                    tokio::time::sleep(POLL).await;
+                    // A run at rest may be deleted.
+                    control.find(run_id).await?;
+                }
             }
-            let owned = runs.is_owned(&self.run_id).await?;
-            let records = runs.read(&self.run_id, self.state.length(), Detail::Outline).await?;
-            if !records.is_empty() || !owned {
-                break (records, owned);
+            let (folded, owned) = control.catch_up(run_id, &self.fold).await?;
+            if folded.state.length() != self.request.cursor || self.told != Some((owned, folded.generation)) {
+                break (folded, owned);
             }
         };
-        if !owned && let Some(cause) = self.control.take_fault(&self.run_id) {
-            let run_id = &self.run_id;
+        if !owned
+            && !self.request.until_finished
+            && let Some(cause) = control.take_fault(run_id)
+        {
             return Err(Error::internal(format!(
                 "{cause}\nThe run is interrupted. `convoke resume {run_id}` continues it"
             )));
         }
-        let events = self.apply(records, owned);
-        let run = self.control.present(if owned { self.state.brief() } else { self.state.view() }, owned);
-        Ok((WatchRunResponse { cursor: self.state.length(), events, run: Some(run) }, owned))
+
+        let cursor = folded.state.length();
+        let rewound =
+            cursor < self.request.cursor || self.told.is_some_and(|(_, generation)| generation != folded.generation);
+        let finished = folded.state.header().status().is_finished();
+        let more = if self.request.until_finished { !finished } else { owned };
+        let response = WatchRunResponse {
+            cursor,
+            events: self.events(&folded, if rewound { 0 } else { self.request.cursor }, owned),
+            run: Some(control.present(if more { folded.state.brief() } else { folded.state.view() }, owned)),
+            insight: self.request.with_insight.then(|| insight(&folded, owned)).flatten(),
+            rewound,
+        };
+        if control.config.mode == Mode::Local {
+            folded.forget_events();
+        }
+        (self.request.cursor, self.told) = (cursor, Some((owned, folded.generation)));
+        Ok((response, more))
     }
 
-    fn apply(&mut self, records: Vec<Record>, owned: bool) -> Vec<RunEvent> {
-        let mut events = Vec::new();
-        // Each agent is sent once, as it now is, in the place of its last change.
-        let mut places = HashMap::new();
-        for record in records {
-            let change = self.state.apply(&record);
-            if self.state.length() <= self.cursor {
-                continue;
-            }
-            let kind = match (change, record.kind) {
-                (Change::Agent(number), _) => {
-                    places.insert(number, (self.state.length(), record.at_ms));
-                    continue;
-                }
-                (Change::Failure(failed), _) => run_event::Kind::Failure(failed),
-                (_, Some(Kind::Notice(notice))) => run_event::Kind::Notice(notice),
-                (_, Some(Kind::Note(note))) => match note.kind {
-                    Some(script_note::Kind::Log(line)) => run_event::Kind::Log(line),
-                    Some(script_note::Kind::Phase(phase)) => run_event::Kind::Phase(phase.title),
-                    _ => continue,
-                },
-                _ => continue,
+    /// Each agent is sent once, as it now is, in the place of its last change.
+    fn events(&self, folded: &Folded, cursor: u64, owned: bool) -> Vec<RunEvent> {
+        let run = folded.state.header();
+        let mut changes: Vec<_> = folded.changes_after(cursor).collect();
+        // The end of a run, or of its process, changes agents without a record of their own.
+        if self.request.with_insight && (run.status().is_finished() || self.told.is_none_or(|(was, _)| was != owned)) {
+            let cut_off = |agent: &&Agent| match agent.status() {
+                AgentStatus::Running => true,
+                AgentStatus::Skipped => agent.ended_at_ms.is_none(),
+                _ => false,
             };
-            events.push((self.state.length(), RunEvent { at_ms: record.at_ms, kind: Some(kind) }));
+            let unsent = folded.state.agents().filter(cut_off).filter(|it| folded.places(it.number).changed <= cursor);
+            changes.extend(unsent.map(|agent| (folded.state.length(), run.updated_at_ms, agent.number)));
         }
-        events.extend(places.into_iter().map(|(number, (place, at_ms))| {
-            let agent = self.state.agent(number).map(|agent| present_agent(agent, owned));
-            (place, RunEvent { at_ms, kind: agent.map(run_event::Kind::Agent) })
-        }));
+
+        let timeline = folded.timeline.as_ref().filter(|_| self.request.with_insight);
+        let agents = changes.into_iter().map(|(place, at_ms, number)| {
+            let places = folded.places(number);
+            let trace = timeline.map(|timeline| AgentTrace {
+                just_issued: places.issued > cursor,
+                just_started: places.started > cursor,
+                ..timeline.trace(number, owned)
+            });
+            let kind = folded.state.agent(number).map(|agent| run_event::Kind::Agent(present_agent(agent, owned)));
+            (place, RunEvent { at_ms, kind, trace: trace.map(Box::new) })
+        });
+        let mut events: Vec<_> = folded.notes_after(cursor).iter().cloned().chain(agents).collect();
         events.sort_by_cached_key(|(place, _)| *place);
         events.into_iter().map(|(_, event)| event).collect()
     }
+}
+
+fn insight(Folded { state, timeline, .. }: &Folded, owned: bool) -> Option<Insight> {
+    let timeline = timeline.as_ref()?;
+    Some(Insight {
+        failure_count: state.failures().count() as u32,
+        critical_path: timeline.critical_path(state),
+        saved: Some(state.reused_usage()),
+        budgets: standings(state),
+        pauses: timeline.pauses(state, owned),
+        queued_for: queued_for(owned).into(),
+    })
 }

@@ -1,6 +1,6 @@
 //! Budgets: what a script reads of them, and whether they let another call start.
 
-use convoke_proto::{AgentSpec, ErrorCode, Failure};
+use convoke_proto::{AgentSpec, Budget, BudgetKind, ErrorCode, Failure};
 
 use super::RunState;
 use crate::{
@@ -56,6 +56,26 @@ pub(super) fn refusal(state: &RunState, spec: &AgentSpec, is_priced: &PriceCheck
 
 pub(super) fn ceiling_is_reached(state: &RunState) -> bool {
     state.limits().max_cost.is_some_and(|ceiling| state.usage_with_reused().cost >= ceiling)
+}
+
+/// Every budget that the run has, and how much of it is used.
+pub(crate) fn standings(state: &RunState) -> Vec<Budget> {
+    let (run, limits, usage) = (state.header(), state.limits(), state.usage_with_reused());
+    let budget = |kind: BudgetKind, limit, spent| Budget { kind: kind.into(), phase: None, limit, spent };
+    let of_run = [
+        limits.token_budget.map(|limit| budget(BudgetKind::Tokens, limit as f64, usage.total() as f64)),
+        limits.output_budget.map(|limit| budget(BudgetKind::Output, limit as f64, state.usage().output as f64)),
+        limits.max_cost.map(|limit| budget(BudgetKind::Cost, limit, usage.cost)),
+    ];
+    let of_phases = run.phases.iter().map(|phase| {
+        let (limit, since) = phase_spend(state, &phase.title)?;
+        // What later phases spend counts against the budget too, but no longer matters once this phase is over.
+        let open = phase.counts.is_some_and(|counts| counts.queued + counts.running > 0);
+        let spent =
+            if open || phase.title == run.current_phase { since } else { phase.usage.unwrap_or_default().total() };
+        Some(Budget { phase: Some(phase.title.clone()), ..budget(BudgetKind::Tokens, limit as f64, spent as f64) })
+    });
+    of_run.into_iter().chain(of_phases).flatten().collect()
 }
 
 /// A warning for a phase that has used most of its budget.

@@ -9,8 +9,11 @@ mod question;
 mod state;
 #[cfg(test)]
 mod tests;
+mod timeline;
 
+pub(crate) use budget::standings;
 pub(crate) use driver::{Driver, Launch, close, on_script_thread};
 pub(crate) use precedent::{Precedent, PrecedentRules};
 pub(crate) use question::read_answer;
 pub(crate) use state::{AgentState, Change, RunState};
+pub(crate) use timeline::Timeline;

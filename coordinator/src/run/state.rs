@@ -38,6 +38,7 @@ pub(crate) struct AgentState {
     pub(crate) attempt: u32,
     pub(crate) messages: Vec<String>,
     phase: usize,
+    tally: usize,
 }
 
 /// What a record changed, for those who follow a run.
@@ -150,7 +151,11 @@ impl RunState {
         let phase = self.phase_position(&spec.phase);
         let model = spec.model.as_ref().map(ToString::to_string).unwrap_or_default();
         let tally = *self.model_positions.entry((phase, model.clone())).or_insert_with(|| {
-            self.run.models.push(ModelTally { phase: spec.phase.clone(), model: model.clone(), calls: 0 });
+            self.run.models.push(ModelTally {
+                phase: spec.phase.clone(),
+                model: model.clone(),
+                ..ModelTally::default()
+            });
             self.run.models.len() - 1
         });
         self.run.models[tally].calls += 1;
@@ -169,7 +174,7 @@ impl RunState {
             issued_at_ms: at_ms,
             ..Agent::default()
         };
-        self.agents.push(AgentState { view, attempt: 0, messages: Vec::new(), phase });
+        self.agents.push(AgentState { view, attempt: 0, messages: Vec::new(), phase, tally });
         self.count(phase, |counts| {
             counts.total += 1;
             counts.queued += 1;
@@ -182,6 +187,7 @@ impl RunState {
         let added = usage_of(progress).since(&usage_of(&agent.view.progress));
         *self.run.usage.get_or_insert_default() += added;
         *self.run.phases[agent.phase].usage.get_or_insert_default() += added;
+        *self.run.models[agent.tally].usage.get_or_insert_default() += added;
         agent.view.progress.clone_from(progress);
         // Only a running agent can have changed files. A waiting one's progress changes when its worktree is put away.
         if agent.view.status() == AgentStatus::Running {
@@ -343,11 +349,6 @@ impl RunState {
     }
 
     pub(crate) fn view(&self) -> Run {
-        let accepted = |call: &Option<u32>, failed: &FailedCall| {
-            failed.failure.as_ref().is_some_and(|failure| failure.code().is_limit())
-                && call.is_some_and(|call| self.accepted_limits.iter().any(|calls| calls.contains(&call)))
-        };
-        let failures = self.failures.iter().filter(|(call, failed)| !accepted(call, failed));
         let worktrees = self.agents().filter_map(|agent| {
             let worktree = agent.progress.as_ref()?.worktree.as_deref()?;
             Some(KeptWork {
@@ -358,10 +359,18 @@ impl RunState {
             })
         });
         Run {
-            failures: failures.map(|(_, failed)| failed.clone()).collect(),
+            failures: self.failures().cloned().collect(),
             worktrees: self.run.merged_work(&self.head).into_iter().chain(worktrees).collect(),
             ..self.brief()
         }
+    }
+
+    pub(crate) fn failures(&self) -> impl Iterator<Item = &FailedCall> {
+        let accepted = |call: &Option<u32>, failed: &FailedCall| {
+            failed.failure.as_ref().is_some_and(|failure| failure.code().is_limit())
+                && call.is_some_and(|call| self.accepted_limits.iter().any(|calls| calls.contains(&call)))
+        };
+        self.failures.iter().filter(move |(call, failed)| !accepted(call, failed)).map(|(_, failed)| failed)
     }
 
     pub(crate) fn agents(&self) -> impl ExactSizeIterator<Item = &Agent> {
@@ -391,6 +400,10 @@ impl RunState {
     /// What this run itself has spent.
     pub(crate) fn usage(&self) -> Usage {
         self.run.usage.unwrap_or_default()
+    }
+
+    pub(crate) fn reused_usage(&self) -> Usage {
+        self.reused_usage
     }
 
     /// What the run has spent, and what the calls and turns that it reused had cost.

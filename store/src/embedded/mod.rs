@@ -206,13 +206,17 @@ impl Runs for EmbeddedStore {
     }
 
     async fn transcript(&self, call: &CallRef) -> Result<Vec<TranscriptEntry>> {
+        self.transcript_from(call, 0).await
+    }
+
+    async fn transcript_from(&self, call: &CallRef, from: u32) -> Result<Vec<TranscriptEntry>> {
         const QUERY: &str = "SELECT entry FROM transcripts JOIN runs ON runs.key = transcripts.run
-            WHERE runs.id = ? AND call = ? ORDER BY transcripts.rowid";
+            WHERE runs.id = ? AND call = ? ORDER BY transcripts.rowid LIMIT -1 OFFSET ?";
         let call = call.clone();
         self.blocking(move |store| {
             store.0.database.read(|db| {
                 db.prepare_cached(QUERY)?
-                    .query_map(params![call.run_id, call.call], |row| decode(row.get_ref(0)?.as_blob()?))?
+                    .query_map(params![call.run_id, call.call, from], |row| decode(row.get_ref(0)?.as_blob()?))?
                     .collect()
             })
         })

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use convoke_proto::ProviderStatus;
 use serde::{Deserialize, Serialize};
 
 use crate::providers::Limits;
@@ -136,6 +137,17 @@ impl Ledger {
             self.processes.insert(process, Process { in_flight, expires: fresh.unwrap_or(now + EXPIRY) });
         }
         Plan { granted, cuts: self.cuts, obstacle, listed, alone: self.processes.len() <= 1 }
+    }
+
+    pub(super) fn status(&self, name: &str, now: Micros) -> ProviderStatus {
+        let alive = || self.processes.iter().filter(|(_, process)| process.expires > now);
+        ProviderStatus {
+            name: name.to_owned(),
+            cool_until_ms: (self.cool_until > now).then_some(self.cool_until / 1000),
+            ceiling: self.throttle.as_ref().filter(|_| now <= self.cool_until + CALM).map(|it| it.ceiling),
+            in_flight: alive().map(|(_, process)| process.in_flight).sum(),
+            waiting: alive().any(|(id, _)| self.line.contains(id)),
+        }
     }
 
     fn settle(&mut self, request: &Returned, limits: Limits, now: Micros, in_flight: u32) {

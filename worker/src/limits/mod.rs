@@ -13,7 +13,9 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
+use convoke_proto::ProviderStatus;
 use convoke_store::{SharedState, StoreError};
+use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
 
 pub(crate) use self::ledger::Verdict;
@@ -182,7 +184,7 @@ impl Clerk {
     }
 
     async fn visit(&self) -> Result<Plan, StoreError> {
-        let name = format!("limits/{}", self.provider);
+        let name = ledger_name(&self.provider);
         loop {
             let stored = self.state.load(&name).await?;
             // Limits are about the last few minutes, so a value that cannot be read is simply begun again.
@@ -224,6 +226,21 @@ impl Clerk {
             waiter.told = Some(reason.clone());
         }
     }
+}
+
+/// How a provider's limits stand, over all processes.
+pub fn provider_status<'a>(
+    state: &'a dyn SharedState,
+    provider: &'a str,
+) -> BoxFuture<'a, Result<ProviderStatus, StoreError>> {
+    Box::pin(async move {
+        let stored = state.load(&ledger_name(provider)).await?;
+        Ok(serde_json::from_slice::<Ledger>(&stored.bytes).unwrap_or_default().status(provider, now()))
+    })
+}
+
+fn ledger_name(provider: &str) -> String {
+    format!("limits/{provider}")
 }
 
 fn now() -> Micros {

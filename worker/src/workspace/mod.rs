@@ -4,6 +4,7 @@
 //! checkouts and every form of index, and which only ever runs in a git directory that we wrote ourselves.
 
 mod apply;
+mod diff;
 mod error;
 mod files;
 mod git;
@@ -12,6 +13,7 @@ pub mod tree;
 mod worktrees;
 
 pub use apply::{Applied, apply};
+pub use diff::diff;
 pub use error::WorkspaceError;
 pub use root::root_of;
 pub use worktrees::{Checkout, Worktrees, has_more_than_its_branch};

@@ -1,0 +1,174 @@
+//! A run's journal as its readers see it. A server folds each record once, however many clients ask.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Bound,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use convoke_proto::{Record, RunEvent, record::Kind, run_event, script_note};
+use convoke_store::Detail;
+use tokio::sync::OwnedMutexGuard;
+
+use super::{Control, Mode, error::Result};
+use crate::run::{Change, RunState, Timeline};
+
+/// A fold that nobody has asked for in this long is dropped.
+const KEEP_IDLE: Duration = Duration::from_secs(30);
+
+pub(super) type Fold = Arc<tokio::sync::Mutex<Folded>>;
+
+/// Each with whether it has been asked for lately.
+#[derive(Clone, Default)]
+pub(super) struct Folds(Arc<Mutex<HashMap<String, (Fold, bool)>>>);
+
+/// A record's place is the journal's length with it, so a cursor is the place of the last record seen.
+#[derive(Default)]
+pub(super) struct Folded {
+    pub(super) state: RunState,
+    /// Absent where nobody will ask for it.
+    pub(super) timeline: Option<Timeline>,
+    /// Counts the times that the journal had to be folded anew.
+    pub(super) generation: u32,
+    /// The places of the child workflows' sources.
+    pub(super) children: Vec<u64>,
+    /// By agent, from 1.
+    places: Vec<Places>,
+    /// Each agent and the time of its last change, by the place of that change.
+    changes: BTreeMap<u64, (u32, u64)>,
+    /// The events that are not about an agent.
+    notes: Vec<(u64, RunEvent)>,
+    last: Option<Record>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Places {
+    pub(super) issued: u64,
+    /// 0 until then.
+    pub(super) started: u64,
+    /// 0 until then.
+    pub(super) settled: u64,
+    pub(super) changed: u64,
+}
+
+impl Control {
+    /// A command has one reader and soon ends, so only a server shares its folds.
+    pub(super) fn fold_of(&self, run_id: &str, with_timeline: bool) -> Fold {
+        let new =
+            |traced: bool| Fold::new(Folded { timeline: traced.then(Timeline::default), ..Folded::default() }.into());
+        if self.config.mode == Mode::Local {
+            return new(with_timeline);
+        }
+        let mut folds = self.folds.locked();
+        let (fold, wanted) = folds.entry(run_id.to_owned()).or_insert_with(|| {
+            tokio::spawn(self.folds.clone().drop_when_idle(run_id.to_owned()));
+            (new(true), true)
+        });
+        *wanted = true;
+        fold.clone()
+    }
+
+    pub(super) async fn folded(&self, run_id: &str) -> Result<(OwnedMutexGuard<Folded>, bool)> {
+        self.catch_up(run_id, &self.fold_of(run_id, false)).await
+    }
+
+    /// Folds in what is new, and says whether the run was owned just before that was read.
+    ///
+    /// In that order, a run that finishes in between cannot be mistaken for an interrupted one.
+    pub(super) async fn catch_up(&self, run_id: &str, fold: &Fold) -> Result<(OwnedMutexGuard<Folded>, bool)> {
+        let owned = self.runs.is_owned(run_id).await?;
+        let mut folded = fold.clone().lock_owned().await;
+        // Redis may come back from a crash without its last writes, so the last record is read again as a check.
+        let overlap = usize::from(self.config.mode == Mode::Team && folded.last.is_some());
+        let mut records = self.runs.read(run_id, folded.state.length() - overlap as u64, Detail::Outline).await?;
+        if overlap == 0 || records.first() == folded.last.as_ref() {
+            records.drain(..overlap);
+        } else {
+            records = self.runs.read(run_id, 0, Detail::Outline).await?;
+            *folded =
+                Folded { timeline: Some(Timeline::default()), generation: folded.generation + 1, ..Folded::default() };
+        }
+        if let Some(last) = records.last() {
+            folded.last = Some(last.clone());
+        }
+        records.into_iter().for_each(|record| folded.apply(record));
+        Ok((folded, owned))
+    }
+}
+
+impl Folds {
+    fn locked(&self) -> MutexGuard<'_, HashMap<String, (Fold, bool)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn drop_when_idle(self, run_id: String) {
+        loop {
+            tokio::time::sleep(KEEP_IDLE).await;
+            let mut folds = self.locked();
+            if !folds
+                .get_mut(&run_id)
+                .is_some_and(|(fold, wanted)| std::mem::take(wanted) || Arc::strong_count(fold) > 1)
+            {
+                folds.remove(&run_id);
+                return;
+            }
+        }
+    }
+}
+
+impl Folded {
+    fn apply(&mut self, record: Record) {
+        let change = self.state.apply(&record);
+        if let Some(timeline) = &mut self.timeline {
+            timeline.apply(&record, &change, &self.state);
+        }
+        let (place, at_ms) = (self.state.length(), record.at_ms);
+        let kind = match (change, record.kind) {
+            (Change::Agent(number), kind) => {
+                if number as usize > self.places.len() {
+                    self.places.push(Places { issued: place, ..Places::default() });
+                }
+                let places = &mut self.places[number as usize - 1];
+                match kind {
+                    Some(Kind::Dispatched(_)) if places.started == 0 => places.started = place,
+                    Some(Kind::Settled(_)) => places.settled = place,
+                    _ => {}
+                }
+                self.changes.remove(&std::mem::replace(&mut places.changed, place));
+                self.changes.insert(place, (number, at_ms));
+                return;
+            }
+            (Change::Failure(failed), _) => run_event::Kind::Failure(failed),
+            (_, Some(Kind::Notice(notice))) => run_event::Kind::Notice(notice),
+            (_, Some(Kind::Note(note))) => match note.kind {
+                Some(script_note::Kind::Log(line)) => run_event::Kind::Log(line),
+                Some(script_note::Kind::Phase(phase)) => run_event::Kind::Phase(phase.title),
+                _ => return,
+            },
+            (_, Some(Kind::ChildLoaded(child))) if child.script.is_some() => return self.children.push(place),
+            _ => return,
+        };
+        self.notes.push((place, RunEvent { at_ms, kind: Some(kind), trace: None }));
+    }
+
+    pub(super) fn places(&self, number: u32) -> Places {
+        self.places[number as usize - 1]
+    }
+
+    /// Each agent that has changed since `cursor`, once: the place and time of its last change, and its number.
+    pub(super) fn changes_after(&self, cursor: u64) -> impl Iterator<Item = (u64, u64, u32)> {
+        let later = self.changes.range((Bound::Excluded(cursor), Bound::Unbounded));
+        later.map(|(&place, &(number, at_ms))| (place, at_ms, number))
+    }
+
+    pub(super) fn notes_after(&self, cursor: u64) -> &[(u64, RunEvent)] {
+        &self.notes[self.notes.partition_point(|(place, _)| *place <= cursor)..]
+    }
+
+    /// For a fold's only reader, once it has seen everything.
+    pub(super) fn forget_events(&mut self) {
+        self.notes.clear();
+        self.changes.clear();
+    }
+}
