@@ -33,10 +33,17 @@ pub(crate) struct Target {
 }
 
 impl Target {
+    fn url(&self) -> Option<&str> {
+        self.server.as_deref().map(str::trim).filter(|url| !url.is_empty())
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        self.url().is_some()
+    }
+
     /// The server, if one is named. Nothing connects until the first call.
     pub(crate) fn remote(&self) -> Result<Option<Remote>, Error> {
-        let url = self.server.as_deref().map(str::trim).filter(|url| !url.is_empty());
-        url.map(|url| Remote::new(url, self.server_ca.as_deref(), self.allow_plaintext)).transpose()
+        self.url().map(|url| Remote::new(url, self.server_ca.as_deref(), self.allow_plaintext)).transpose()
     }
 
     /// For commands that start no agent.

@@ -3,12 +3,13 @@
 use std::{
     collections::BTreeMap,
     env, fs, io,
+    num::NonZeroU32,
     path::{self, Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
-use convoke_coordinator::{ControlConfig, Mode, Models, SandboxLimits, UserFolders};
+use convoke_coordinator::{ControlConfig, MemoryPool, Mode, Models, SandboxLimits, UserFolders};
 use convoke_proto::Limits;
 use convoke_worker::{ModelConfig, ProviderConfig, Providers, USUAL_KEY_VARIABLES};
 use etcetera::BaseStrategy;
@@ -79,7 +80,8 @@ struct LimitsConfig {
     #[serde(deserialize_with = "count")]
     output_budget: Option<u64>,
     max_cost: Option<f64>,
-    script_memory_mb: Option<std::num::NonZeroU32>,
+    script_memory_mb: Option<NonZeroU32>,
+    total_script_memory_mb: Option<NonZeroU32>,
     #[serde(deserialize_with = "millis")]
     script_stretch: Option<u64>,
 }
@@ -126,6 +128,9 @@ impl Config {
             concurrency, max_agents, retries, agent_timeout, token_budget, output_budget, max_cost, ..
         } = self.limits;
         let usual = SandboxLimits::default();
+        let bytes = |mb: NonZeroU32| (mb.get() as usize) << 20;
+        let memory_bytes = self.limits.script_memory_mb.map_or(usual.memory_bytes, bytes);
+        let total_bytes = self.limits.total_script_memory_mb.map_or(4 * memory_bytes.max(usual.memory_bytes), bytes);
         let in_home = |folder| Some(env::home_dir()?.join(folder));
         let claude =
             env::var_os("CLAUDE_CONFIG_DIR").and_then(|it| path::absolute(it).ok()).or_else(|| in_home(".claude"));
@@ -144,7 +149,8 @@ impl Config {
                 max_cost,
             },
             sandbox: SandboxLimits {
-                memory_bytes: self.limits.script_memory_mb.map_or(usual.memory_bytes, |mb| (mb.get() as usize) << 20),
+                memory_bytes,
+                pool: Some(MemoryPool::leak(total_bytes)),
                 stretch: self.limits.script_stretch.map_or(usual.stretch, Duration::from_millis),
             },
             user_folders: UserFolders {
@@ -155,6 +161,7 @@ impl Config {
             },
             keep_runs: self.keep_runs.unwrap_or(KEEP_RUNS).max(1),
             mode: Mode::Local,
+            runner_folders: Vec::new(),
         };
         Ok((control, providers))
     }

@@ -1,5 +1,9 @@
 //! What a process that runs until it is told to stop needs.
 
+use std::path::PathBuf;
+
+use clap::Args;
+use convoke_worker::Leeway;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -13,6 +17,28 @@ use crate::{
 const OPEN_FILES: u64 = 65_536;
 /// The most that macOS is sure to allow.
 const FEWER_OPEN_FILES: u64 = 10_240;
+
+/// What other people's runs may ask of a worker.
+#[derive(Args)]
+#[command(next_help_heading = "Sandbox")]
+pub(crate) struct LeewayArgs {
+    /// Let runs have agents write under this folder, with --allow-write; may be repeated
+    #[arg(long, value_name = "DIR", value_parser = real_path)]
+    permit_write: Vec<PathBuf>,
+    /// Let runs turn the sandbox off
+    #[arg(long)]
+    permit_sandbox_off: bool,
+}
+
+impl From<LeewayArgs> for Leeway {
+    fn from(args: LeewayArgs) -> Self {
+        Self { sandbox_off: args.permit_sandbox_off, writable: args.permit_write }
+    }
+}
+
+fn real_path(path: &str) -> std::io::Result<PathBuf> {
+    std::fs::canonicalize(path)
+}
 
 /// SIGINT and SIGTERM.
 pub(crate) struct Interrupts([Signal; 2]);

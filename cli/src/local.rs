@@ -1,6 +1,7 @@
 //! Local mode: a coordinator, and a worker if need be, in this process, on the embedded store.
 
 use std::{
+    env,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -9,7 +10,7 @@ use convoke_coordinator::{Control, ControlConfig, Mode, Workspaces};
 use convoke_proto::{FileDiff, Limits, TreeState, Worktree};
 use convoke_store::EmbeddedStore;
 use convoke_worker::{
-    SandboxHost, Worker, WorkerConfig,
+    Leeway, SandboxHost, Worker, WorkerConfig,
     workspace::{Worktrees, tree},
 };
 use tokio::task::JoinHandle;
@@ -30,19 +31,29 @@ pub(crate) fn control() -> Result<Control, Error> {
 }
 
 pub(crate) fn control_with_worker() -> Result<Control, Error> {
-    embedded(Mode::Local, CancellationToken::new()).map(|(control, _)| control)
+    embedded(Mode::Local, Leeway::UNLIMITED, CancellationToken::new()).map(|(control, _)| control)
 }
 
 /// A coordinator with a worker of its own, whose task ends once it has put its jobs down after `shutdown`.
-pub(crate) fn embedded(mode: Mode, shutdown: CancellationToken) -> Result<(Control, JoinHandle<()>), Error> {
+pub(crate) fn embedded(
+    mode: Mode,
+    leeway: Leeway,
+    shutdown: CancellationToken,
+) -> Result<(Control, JoinHandle<()>), Error> {
     let folders = Folders::find()?;
     let (config, providers) = Config::load(&folders)?.split(&folders)?;
     let parts = Parts::open(&folders, providers.key_variables())?;
 
+    let runner_folders = leeway.writable.iter().cloned().chain(project_folder()).collect();
     // Each run's own concurrency is the limit.
     let slots = Limits::MAX_CONCURRENCY as usize;
-    let worker =
-        WorkerConfig { providers, host: parts.files.host.clone(), worktrees: parts.files.worktrees.clone(), slots };
+    let worker = WorkerConfig {
+        providers,
+        host: parts.files.host.clone(),
+        worktrees: parts.files.worktrees.clone(),
+        slots,
+        leeway,
+    };
     let working = Worker::new(worker, Arc::new(parts.store.clone())).run(parts.store.clone(), shutdown);
     let worker = tokio::spawn(async {
         if let Err(error) = working.await {
@@ -51,7 +62,13 @@ pub(crate) fn embedded(mode: Mode, shutdown: CancellationToken) -> Result<(Contr
             std::process::exit(1);
         }
     });
-    Ok((parts.control(ControlConfig { mode, ..config }), worker))
+    Ok((parts.control(ControlConfig { mode, runner_folders, ..config }), worker))
+}
+
+/// The current folder, unless it is plainly no project: a service manager starts programs in `/` or the home folder.
+fn project_folder() -> Option<PathBuf> {
+    let home = env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_else(|| "/".into());
+    env::current_dir().ok().filter(|current| !home.starts_with(current))
 }
 
 struct Parts {

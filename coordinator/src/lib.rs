@@ -9,5 +9,5 @@ mod workspaces;
 
 pub use api::{Control, ControlConfig, Mode, json, may_control, new_secret};
 pub use catalog::{Models, PriceCheck, UserFolders, Workflows, read_script};
-pub use script::SandboxLimits;
+pub use script::{MemoryPool, SandboxLimits};
 pub use workspaces::Workspaces;

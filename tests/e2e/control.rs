@@ -6,14 +6,6 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::harness::*;
 
-/// Holds every reply until the gate that it gives is opened.
-fn hold(project: &Project) -> Gate {
-    let gate = Gate::new();
-    let held = gate.clone();
-    project.model.script(move |_| Reply::default().after(&held));
-    gate
-}
-
 #[test]
 fn a_pause_lets_requests_finish_and_wastes_nothing() {
     let project = Project::new();

@@ -29,6 +29,14 @@ pub(crate) fn bash(command: &str) -> Reply {
     Reply::call("bash", json!({ "command": command }))
 }
 
+/// Holds every reply until the gate that it gives is opened.
+pub(crate) fn hold(project: &Project) -> Gate {
+    let gate = Gate::new();
+    let held = gate.clone();
+    project.model.script(move |_| Reply::default().after(&held));
+    gate
+}
+
 /// The number in a tag of [`fan_out`].
 pub(crate) fn index(request: &Request) -> usize {
     request.tag[1..].parse().unwrap()

@@ -1,10 +1,12 @@
 //! The real binary, against a scripted model, real SQLite and real git.
 
+mod access;
 mod agent_types;
 mod cli;
 mod control;
 mod crashes;
 mod dialect;
+mod grpc;
 mod harness;
 mod limits;
 mod resume;

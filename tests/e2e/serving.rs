@@ -1,16 +1,182 @@
 //! Commands through a server.
 
-use crate::harness::*;
+use std::{
+    io,
+    net::{Shutdown, TcpListener, TcpStream},
+    os::unix::fs::PermissionsExt,
+    sync::{Arc, Mutex},
+    thread,
+};
+
+use rustix::process::Signal;
+
+use crate::{harness::*, server::Server};
 
 #[test]
-fn a_run_goes_through_a_server() {
+fn a_run_goes_through_a_server_whatever_its_size() {
     let project = Project::new();
     let server = project.serve(&[]);
-    assert_eq!(server.request("GET /healthz", &[], ""), (200, "ok\n".into()));
-    project.set_env("CONVOKE_TOKEN", &project.token("ada", "runner"));
-    let run = project.run(&format!("return {}", fan_out(2)), &[], 0);
-    assert_eq!((&run["result"], &run["startedBy"]), (&json!(["re:n0", "re:n1"]), &json!("ada")));
-    server.process.signal(rustix::process::Signal::TERM);
+    assert_eq!([server.request("GET /healthz", &[], "").0, server.request("GET /readyz", &[], "").0], [200; 2]);
+    let args = format!("@{}", project.write("../args.txt", "x".repeat(5 << 20)));
+    let run = project.run("return [await agent('<<a>>'), args]", &["--args", &args], 0);
+    assert_eq!((&run["result"][0], run["result"][1].as_str().unwrap().len()), (&json!("re:a"), 5 << 20));
+    assert_eq!(run["startedBy"], "admin");
+
+    project.convoke(&["export", id(&run), "../out"], 0);
+    assert!(project.read("../out/journal.jsonl").len() > 10 << 20);
+    assert_eq!(project.json(&["show", "case", "--agent", "1"], 0)["status"], "done");
+    assert_eq!(project.resume(&run, &[]).1, [""; 0]);
+    assert_has(&project.convoke(&["show", "nothing"], 2).err, "there is no run");
+}
+
+#[test]
+fn with_no_server_a_command_says_so_and_runs_nothing() {
+    let project = Project::new();
+    let server = project.serve(&[]);
+    let url = server.url.clone();
+    server.process.signal(Signal::TERM);
     server.process.finish(0);
-    assert_has(&project.convoke(&["ls"], 5).err, "cannot reach the server");
+    let script = project.script("return agent('<<a>>')");
+    for command in [&["ls"][..], &["run", &script], &["run", &script, "--detach"], &["watch", "case"], &["workers"]] {
+        assert_has(&project.convoke(command, 5).err, &format!("cannot reach the server at {url}"));
+    }
+    assert_eq!(project.json(&["ls", "--server", ""], 0), json!([]));
+    assert_has(&project.convoke(&["workers", "--server", ""], 2).err, "works on a server");
+}
+
+#[test]
+fn a_detached_run_lives_in_the_server_and_ctrl_c_pauses_a_followed_one() {
+    let project = Project::new();
+    let _server = project.serve(&[]);
+    let gate = hold(&project);
+    let detached = project.run("return agent('<<a>>')", &["--detach"], 0);
+    project.model.wait_for(1);
+    let fleet = project.json(&["workers"], 0);
+    assert_eq!(json!([fleet["workers"][0]["busy"], fleet["queues"]]), json!([1, []]));
+    assert_has(&project.convoke(&["workers", "drain", "emb"], 2).err, "part of the server");
+
+    let followed = project.start_run("await agent('<<b>>'); await agent('<<c>>')", &[]);
+    project.model.wait_for(2);
+    followed.signal(Signal::INT);
+    project.await_event(|event| event["pausing"] == true);
+    gate.open();
+    assert_eq!(followed.finish(4).json()["counts"]["done"], 1);
+    assert_has(&project.convoke(&["watch", id(&detached)], 0).err, "completed");
+}
+
+/// Passes connections on to a server, and can cut them.
+struct Relay {
+    url: String,
+    open: Arc<Mutex<Vec<TcpStream>>>,
+}
+
+#[allow(clippy::unwrap_used, reason = "a test that cannot be set up should fail")]
+impl Relay {
+    fn to(server: &Server) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let relay = Self { url: format!("http://{}", listener.local_addr().unwrap()), open: Arc::default() };
+        let (address, open) = (server.address(), relay.open.clone());
+        thread::spawn(move || {
+            for near in listener.incoming().flatten() {
+                let far = TcpStream::connect(&address).unwrap();
+                for (from, to) in [(&near, &far), (&far, &near)] {
+                    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                    open.lock().unwrap().push(from.try_clone().unwrap());
+                    thread::spawn(move || io::copy(&mut from, &mut to));
+                }
+            }
+        });
+        relay
+    }
+
+    fn cut(&self) {
+        self.open.lock().unwrap().drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+    }
+}
+
+#[test]
+fn a_watch_carries_on_from_where_its_connection_was_cut() {
+    let project = Project::new();
+    let server = project.serve(&[]);
+    let (relay, gate) = (Relay::to(&server), hold(&project));
+    project.run("log('before'); await agent('<<a>>'); log('after'); return 7", &["--detach"], 0);
+    let (watch, lines) =
+        Process::spawn_piped(&mut project.command(&["watch", "case", "--json", "--server", &relay.url]));
+    let mut events = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+    events.find(|event| event["message"] == "before").unwrap();
+    relay.cut();
+    gate.open();
+    let rest: Vec<_> = events.collect();
+    assert_eq!(rest.iter().filter_map(|event| event["message"].as_str()).collect::<Vec<_>>(), ["after"]);
+    assert_eq!(rest.last().unwrap()["result"], 7);
+    let said = watch.finish(0).err;
+    assert!(said.starts_with("Lost touch") && said.ends_with("Reconnected.\n"), "{said}");
+}
+
+#[test]
+fn a_server_with_no_token_makes_one_that_only_its_user_can_read() {
+    let project = Project::new();
+    let server = Server::start(&mut project.command(&["serve", "--listen", "0"]));
+    let address = server.address();
+    let file = project.state.join("tokens").join(address.rsplit(':').next().unwrap());
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(project.run("return 1", &["--server", &address], 0)["startedBy"], "admin");
+
+    let mut stranger = project.command(&["ls", "--server", &address]);
+    assert_has(
+        &Process::spawn(stranger.env("CONVOKE_HOME", project.root.join("other"))).finish(5).err,
+        "needs a token",
+    );
+    assert_has(&project.convoke(&["serve", "--listen", &address], 2).err, "cannot listen");
+}
+
+#[test]
+fn unsafe_settings_are_refused_before_anything_listens() {
+    let project = Project::new();
+    assert_has(&project.convoke(&["serve", "--listen", "0.0.0.0:0"], 2).err, "--behind-proxy");
+    project.set_env("CONVOKE_TOKEN", "hunter2");
+    let said = project.convoke(&["serve", "--listen", "0"], 2).err;
+    assert!(said.contains("too easy to guess") && !said.contains("hunter2"), "{said}");
+}
+
+#[test]
+fn a_token_goes_in_the_clear_only_to_loopback_unless_told() {
+    let project = Project::new();
+    let server = project.serve(&[]);
+    // This reaches the same server, by an address that is not a loopback one in itself.
+    let mapped = server.url.replace("127.0.0.1", "[::ffff:127.0.0.1]");
+    assert_has(&project.convoke(&["ls", "--server", &mapped], 2).err, "unencrypted");
+}
+
+#[test]
+fn tls_is_served_and_its_certificate_is_checked() {
+    let project = Project::new();
+    let certify = |name: &str| {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let as_windows_saves = |pem: String| format!("\u{feff}{}", pem.replace('\n', "\r\n"));
+        let cert = project.write(format!("../{name}.crt"), as_windows_saves(made.cert.pem()));
+        (cert, project.write(format!("../{name}.key"), as_windows_saves(made.signing_key.serialize_pem())))
+    };
+    let ((cert, key), (other_cert, other_key)) = (certify("server"), certify("other"));
+    let mismatched = ["serve", "--listen", "0", "--tls-cert", &cert, "--tls-key", &other_key];
+    assert_has(&project.convoke(&mismatched, 2).err, "not a PEM certificate and its key");
+
+    let server = project.serve(&["--tls-cert", &cert, "--tls-key", &key]);
+    assert_eq!(project.run("return agent('<<a>>')", &["--server-ca", &cert], 0)["result"], "re:a");
+    assert_has(&project.convoke(&["ls", "--server-ca", &other_cert], 5).err, "cannot trust the server");
+    assert_has(&project.convoke(&["ls", "--server", &server.url.replace("https", "http")], 5).err, "https://");
+}
+
+#[test]
+fn a_greedy_script_fails_only_its_own_run() {
+    let project = Project::new();
+    project.configure("[limits]\ntotal_script_memory_mb = 64");
+    let _server = project.serve(&[]);
+    let gate = hold(&project);
+    let modest = project.start_run("await agent('<<a>>'); return 'x'.repeat(1 << 20).split('x', 9).length", &[]);
+    project.model.wait_for(1);
+    let greedy = project.run("const all = []; while (true) all.push(new Uint8Array(1 << 20))", &[], 1);
+    assert_has(greedy["error"]["message"].as_str().unwrap(), "share of the 64 MiB");
+    gate.open();
+    assert_eq!(modest.finish(0).json()["result"], 9);
 }

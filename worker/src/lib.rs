@@ -19,5 +19,5 @@ pub mod workspace;
 
 pub use limits::provider_status;
 pub use providers::{Api, ModelConfig, ProviderConfig, ProviderConfigError, Providers, USUAL_KEY_VARIABLES};
-pub use sandbox::Host as SandboxHost;
+pub use sandbox::{Host as SandboxHost, Leeway};
 pub use worker::{Worker, WorkerConfig};

@@ -16,7 +16,7 @@ use crate::{
     control::{Control, Halt, job_end},
     dry_run,
     native::Native,
-    sandbox::Host,
+    sandbox::{Host, Leeway},
     schema::Schemas,
     site::Sites,
     workspace::Worktrees,
@@ -28,10 +28,12 @@ pub struct WorkerConfig {
     pub worktrees: Worktrees,
     /// How many jobs it runs at once.
     pub slots: usize,
+    pub leeway: Leeway,
 }
 
 pub struct Worker {
     pub profile: WorkerProfile,
+    leeway: Leeway,
     schemas: Schemas,
     sites: Arc<Sites>,
     native: Native,
@@ -48,7 +50,13 @@ impl Worker {
             ..WorkerProfile::default()
         };
         let sites = Arc::new(Sites::new(&config));
-        Self { profile, schemas: Schemas::default(), sites, native: Native::new(config, state) }
+        Self {
+            profile,
+            leeway: config.leeway.clone(),
+            schemas: Schemas::default(),
+            sites,
+            native: Native::new(config, state),
+        }
     }
 
     /// Runs jobs until `shutdown`, then suspends those that are left and waits for them.
@@ -83,6 +91,11 @@ impl Worker {
     async fn work(self: Arc<Self>, lease: Lease, shutdown: CancellationToken) {
         let Lease { mut job, signals, handle } = lease;
         let spec = job.spec.take().unwrap_or_default();
+        if let Some(sandbox) = &mut job.sandbox
+            && let Err(failure) = self.leeway.admit(sandbox, &job.cwd)
+        {
+            return finish(&*handle, None, job_end(Err(Halt::Failed(failure)))).await;
+        }
         let mut control = Control::new(signals, shutdown, spec.timeout_ms);
         let (progress, result) = match spec.runner.as_str() {
             DRY_RUNNER => {

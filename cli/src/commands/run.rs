@@ -41,7 +41,7 @@ impl Launch {
 }
 
 pub(super) async fn run(target: &Target, workflow: &str, flags: RunFlags, json: bool) -> Outcome {
-    let options = options(&flags, workflow == "-")?;
+    let options = options(target, &flags, workflow == "-")?;
     let request = StartRunRequest {
         workflow: workflow_source(workflow)?,
         cwd: current_folder()?,
@@ -52,7 +52,8 @@ pub(super) async fn run(target: &Target, workflow: &str, flags: RunFlags, json: 
 }
 
 pub(super) async fn resume(target: &Target, args: ResumeArgs, json: bool) -> Outcome {
-    let mut options = options(&args.flags, args.script.as_ref().is_some_and(|script| script.as_os_str() == "-"))?;
+    let mut options =
+        options(target, &args.flags, args.script.as_ref().is_some_and(|script| script.as_os_str() == "-"))?;
     options.dry_run = options.dry_run.or(args.no_dry_run.then_some(false));
     let rule = args.reuse.map_or(ReuseRule::Unspecified, |reuse| match reuse {
         Reuse::Prefix => ReuseRule::Prefix,
@@ -71,7 +72,7 @@ pub(super) async fn resume(target: &Target, args: ResumeArgs, json: bool) -> Out
     launch(target, Launch::Resume(request), &args.flags, json).await
 }
 
-fn options(flags: &RunFlags, script_on_stdin: bool) -> Result<RunOptions, Error> {
+fn options(target: &Target, flags: &RunFlags, script_on_stdin: bool) -> Result<RunOptions, Error> {
     let LimitFlags {
         concurrency,
         max_agents,
@@ -83,8 +84,9 @@ fn options(flags: &RunFlags, script_on_stdin: bool) -> Result<RunOptions, Error>
         no_budget,
     } = flags.limits;
     let allow_write = flags.allow_write.iter().map(|path| {
-        let real =
-            path.canonicalize().map_err(|error| format!("--allow-write {}: {error}. Create it first", path.display()));
+        // On a server, the folder need only be there where the agents work.
+        let real = if target.is_remote() { std::path::absolute(path) } else { path.canonicalize() };
+        let real = real.map_err(|error| format!("--allow-write {}: {error}. Create it first", path.display()));
         real.map(|real| real.display().to_string()).map_err(Error::refused)
     });
     let attended = flags.detach || (stdin().is_terminal() && stderr().is_terminal() && !script_on_stdin);

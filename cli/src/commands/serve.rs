@@ -19,7 +19,7 @@ use crate::{
     Outcome,
     client::given_token,
     config::Folders,
-    daemon,
+    daemon::{self, LeewayArgs},
     exit::{Error, Exit},
     local, ui,
 };
@@ -38,6 +38,8 @@ pub(crate) struct ServeArgs {
     /// Listen beyond this machine without TLS, because a proxy in front provides it
     #[arg(long)]
     behind_proxy: bool,
+    #[command(flatten)]
+    leeway: LeewayArgs,
 }
 
 pub(super) async fn serve(args: ServeArgs, json: bool) -> Outcome {
@@ -59,7 +61,7 @@ pub(super) async fn serve(args: ServeArgs, json: bool) -> Outcome {
     let listener = TcpListener::bind(args.listen).map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;
 
-    let (control, worker) = local::embedded(Mode::Served, shutdown.clone())?;
+    let (control, worker) = local::embedded(Mode::Served, args.leeway.into(), shutdown.clone())?;
     // Further gRPC services and HTTP routes join the server here.
     let (services, routes) = Default::default();
 

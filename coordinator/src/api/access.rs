@@ -1,9 +1,14 @@
 //! Who may do what. A server only finds out who is calling, so every way into the Control service has these rules.
 
+use std::path::{Path, PathBuf};
+
 use convoke_proto::{Caller, Role, Run};
 use tonic::{Request, Status};
 
-use super::{Control, error::Result};
+use super::{
+    Control, Mode,
+    error::{Error, Result},
+};
 
 /// What an RPC asks of its caller's role.
 #[derive(Clone, Copy)]
@@ -35,6 +40,21 @@ pub(crate) fn lacks_role(caller: &Caller, needed: Role) -> Status {
 }
 
 impl Control {
+    /// Agents may write to their run's folder, so a free choice of it would be a way out of the sandbox.
+    pub(super) fn admit_to_folder(&self, caller: &Caller, cwd: &str) -> Result<()> {
+        let is_open = |real: PathBuf| self.config.runner_folders.iter().any(|open| real.starts_with(open));
+        if caller.role() == Role::Admin
+            || self.config.mode == Mode::Team
+            || Path::new(cwd).canonicalize().is_ok_and(is_open)
+        {
+            return Ok(());
+        }
+        Err(Error::refused(format!(
+            "a runner may start runs only in the folder that this server was started in, and in those given to its \
+             --permit-write. {cwd} is in neither"
+        )))
+    }
+
     /// Gives the caller, if they may control the run that the request names, and completes the run's id, so that it
     /// cannot come to mean another run.
     pub(super) async fn admit_to_run<T>(

@@ -55,6 +55,7 @@ impl Control {
     }
 
     pub(super) async fn start(&self, request: StartRunRequest, caller: Caller) -> Result<Run> {
+        self.admit_to_folder(&caller, &request.cwd)?;
         let claim = Claim::new(caller, &request)?;
         let request = self.blocking(|control| control.bind_start(request)).await?;
         let script = self.script_of(request.workflow, &request.cwd)?;

@@ -21,6 +21,7 @@ mod watch;
 
 use std::{
     collections::HashMap,
+    path::PathBuf,
     sync::{Arc, Mutex},
 };
 
@@ -49,6 +50,8 @@ pub struct ControlConfig {
     /// How many finished runs to keep for each project folder.
     pub keep_runs: u32,
     pub mode: Mode,
+    /// The real paths under which runners may start runs, when the agents work on this machine's own files.
+    pub runner_folders: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,7 +7,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-pub use engine::SandboxLimits;
 pub(crate) use engine::{Engine, STACK_BYTES};
+pub use engine::{MemoryPool, SandboxLimits};
 pub(crate) use request::{AgentCall, BudgetReading, ChildRef, Request};
 pub(crate) use syntax::{MAX_SCRIPT_BYTES, Workflow, outline, parse, with_meta};

@@ -6,6 +6,7 @@
 mod caches;
 mod environment;
 mod git;
+mod leeway;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(any(target_os = "macos", test))]
@@ -22,6 +23,7 @@ use std::{
 };
 
 use environment::Environment;
+pub use leeway::Leeway;
 #[cfg(target_os = "linux")]
 use linux as platform;
 #[cfg(target_os = "macos")]

@@ -90,7 +90,8 @@ impl Rig {
         let providers = Providers::new(providers, models, |name| (name == "LOCAL_KEY").then(|| KEY.into())).unwrap();
         let host = Arc::new(Host::new(vec![root.join("home")], providers.key_variables()));
         let worktrees = Worktrees::new(root.join("worktrees"));
-        let settings = WorkerConfig { providers, host: host.clone(), worktrees, slots: 64 };
+        let settings =
+            WorkerConfig { providers, host: host.clone(), worktrees, slots: 64, leeway: crate::Leeway::UNLIMITED };
         let shutdown = CancellationToken::new();
         let running = Worker::new(settings, state.unwrap_or_else(|| Arc::new(store.clone())))
             .run(store.clone(), shutdown.clone());

@@ -9,6 +9,8 @@ use convoke_proto::{ErrorCode, Failure};
 use rquickjs::allocator::{Allocator, RustAllocator};
 use rquickjs::{Context, Runtime, qjs};
 
+use super::pool::{MemoryPool, Share};
+
 /// How much stack a script may use before it gets a `RangeError`.
 const SCRIPT_STACK_BYTES: usize = 4 << 20;
 /// The stack that a thread needs to host an engine. Beyond the script's share it holds the host's own work at the
@@ -23,23 +25,26 @@ const LARGE_ALLOCATION_BYTES: usize = 64 << 10;
 const GRACE_BYTES: usize = 16 << 20;
 
 /// What one run's script may use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub struct SandboxLimits {
     /// Its heap, together with what it hands to the host in one stretch.
     pub memory_bytes: usize,
     /// How long it may compute before it waits for a call.
     pub stretch: Duration,
+    /// What it shares with the other scripts of its process.
+    pub pool: Option<&'static MemoryPool>,
 }
 
 impl Default for SandboxLimits {
     fn default() -> Self {
-        Self { memory_bytes: 1 << 30, stretch: Duration::from_secs(10) }
+        Self { memory_bytes: 1 << 30, stretch: Duration::from_secs(10), pool: None }
     }
 }
 
 #[derive(Clone, Copy)]
 enum Breach {
     Memory,
+    SharedMemory,
     Time,
 }
 
@@ -52,6 +57,7 @@ struct Stretch {
 
 pub(super) struct Meter {
     limits: SandboxLimits,
+    share: Share,
     heap_bytes: Cell<usize>,
     copied_bytes: Cell<usize>,
     stretch: Cell<Option<Stretch>>,
@@ -61,7 +67,7 @@ pub(super) struct Meter {
 impl Meter {
     pub(super) fn new(limits: SandboxLimits) -> Rc<Self> {
         let (heap_bytes, copied_bytes, stretch, breach) = Default::default();
-        Rc::new(Self { limits, heap_bytes, copied_bytes, stretch, breach })
+        Rc::new(Self { limits, share: Share::new(limits.pool), heap_bytes, copied_bytes, stretch, breach })
     }
 
     pub(super) fn runtime(self: &Rc<Self>) -> rquickjs::Result<Runtime> {
@@ -87,6 +93,7 @@ impl Meter {
         self.stretch.set(Some(stretch));
         let outcome = work();
         self.stretch.set(None);
+        self.share.rest_at(self.heap_bytes.get());
         stretch.allow_stack(SCRIPT_STACK_BYTES);
         outcome
     }
@@ -94,9 +101,7 @@ impl Meter {
     /// Counts bytes that the host now holds for the script.
     pub(super) fn charge(&self, bytes: usize) {
         self.copied_bytes.set(self.copied_bytes.get() + bytes);
-        if self.used_bytes() > self.limits.memory_bytes {
-            self.trip(Breach::Memory);
-        }
+        self.check_memory(self.used_bytes());
     }
 
     pub(super) fn check_clock(&self) {
@@ -115,6 +120,11 @@ impl Meter {
                 "The script used more than its {} MiB of memory. Look for a loop that never ends, or keep less data.",
                 self.limits.memory_bytes >> 20
             ),
+            Breach::SharedMemory => format!(
+                "The script needed more than its share of the {} MiB of memory that all scripts here have together. \
+                 Keep less data, or resume the run when fewer are live.",
+                self.share.total_bytes() >> 20
+            ),
             Breach::Time => format!(
                 "The script computed for more than {:?} without waiting for a call. Look for a loop that never ends.",
                 self.limits.stretch
@@ -125,6 +135,14 @@ impl Meter {
 
     fn used_bytes(&self) -> usize {
         self.heap_bytes.get() + self.copied_bytes.get()
+    }
+
+    fn check_memory(&self, bytes: usize) {
+        if bytes > self.limits.memory_bytes {
+            self.trip(Breach::Memory);
+        } else if !self.share.cover(bytes) {
+            self.trip(Breach::SharedMemory);
+        }
     }
 
     fn trip(&self, breach: Breach) {
@@ -140,9 +158,7 @@ impl Meter {
             return true;
         }
         let wanted = self.used_bytes().saturating_add(bytes);
-        if wanted > self.limits.memory_bytes {
-            self.trip(Breach::Memory);
-        }
+        self.check_memory(wanted);
         if bytes < LARGE_ALLOCATION_BYTES {
             return wanted <= self.limits.memory_bytes.saturating_add(GRACE_BYTES);
         }

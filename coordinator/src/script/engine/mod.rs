@@ -8,6 +8,7 @@ mod host;
 mod json;
 mod meter;
 mod options;
+mod pool;
 mod rejections;
 mod schema;
 mod sites;
@@ -24,6 +25,7 @@ use self::meter::Meter;
 pub(crate) use self::meter::STACK_BYTES;
 pub use self::meter::SandboxLimits;
 use super::{BudgetReading, Request, Workflow};
+pub use pool::MemoryPool;
 
 /// How many log lines are kept from a stretch that broke a limit.
 const LAST_WORDS: usize = 100;

@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use super::*;
 
-const BRIEF: SandboxLimits = SandboxLimits { memory_bytes: 1 << 30, stretch: Duration::from_millis(50) };
-const SMALL: SandboxLimits = SandboxLimits { memory_bytes: 4 << 20, stretch: Duration::from_secs(120) };
+const BRIEF: SandboxLimits = SandboxLimits { memory_bytes: 1 << 30, stretch: Duration::from_millis(50), pool: None };
+const SMALL: SandboxLimits = SandboxLimits { memory_bytes: 4 << 20, stretch: Duration::from_secs(120), pool: None };
 
 fn on_engine_thread(test: impl FnOnce() + Send + 'static) {
     thread::Builder::new().stack_size(STACK_BYTES).spawn(test).unwrap().join().unwrap();
@@ -138,4 +138,25 @@ fn the_deepest_schemas_fit_on_the_stack() {
             return agent('p', { schema: { type: 'object', $defs, $ref: '#/$defs/0', not: nested } })";
         assert_eq!(result(body), "re:p");
     });
+}
+
+#[test]
+fn of_scripts_that_share_memory_only_the_greedy_one_fails() {
+    let limits = SandboxLimits { memory_bytes: 1 << 30, pool: Some(MemoryPool::leak(64 << 20)), ..SMALL };
+    let holding = |mib: usize| {
+        let body = format!(
+            "const kept = new Uint8Array({mib} << 20); await agent('a'); return new Uint8Array(1 << 20).length"
+        );
+        Run::of(&script(&body), None, limits)
+    };
+    let (mut large, mut small) = (holding(24), holding(2));
+    let greedy = Run::of(&script("const all = []; while (true) all.push(new Uint8Array(1 << 18))"), None, limits);
+    assert_mentions(&greedy.error(), "share of the 64 MiB");
+    assert_eq!(small.settle(1, Outcome::text("")).result(), 1 << 20);
+    assert_mentions(&holding(24).error(), "share of the 64 MiB");
+
+    drop((greedy, small));
+    assert_eq!(large.settle(1, Outcome::text("")).result(), 1 << 20);
+    drop(large);
+    assert_eq!(holding(28).agents().len(), 1);
 }
