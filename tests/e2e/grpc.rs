@@ -105,6 +105,9 @@ async fn every_rpc_needs_a_token_with_the_right_role() {
         grpc.server_streaming(signed(token, ()), path.parse().unwrap(), codec).await.err().map(|it| it.code())
     };
     let [viewer, runner, worker] = ["viewer", "runner", "worker"].map(|role| project.token(role, role));
+    for token in [&viewer, &runner, &worker] {
+        assert_eq!(call(token, "ControlService", "DescribeServer").await, None);
+    }
     let starts_with = |method: &str, verbs: &str| verbs.split(' ').any(|verb| method.starts_with(verb));
     for (service, method) in services.iter().flat_map(|it| it.method.iter().map(|method| (it.name(), method.name()))) {
         let allowed = match (service, method) {

@@ -140,10 +140,10 @@ fn unsafe_settings_are_refused_before_anything_listens() {
 }
 
 #[test]
-fn a_token_goes_in_the_clear_only_to_loopback_unless_told() {
+fn a_token_is_not_sent_in_the_clear_beyond_loopback() {
     let project = Project::new();
     let server = project.serve(&[]);
-    // This reaches the same server, by an address that is not a loopback one in itself.
+    // The test's own server, by an address that does not count as loopback.
     let mapped = server.url.replace("127.0.0.1", "[::ffff:127.0.0.1]");
     assert_has(&project.convoke(&["ls", "--server", &mapped], 2).err, "unencrypted");
 }

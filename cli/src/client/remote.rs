@@ -97,6 +97,12 @@ impl Remote {
                 format!("the server at {url} refused the token: {}. Check CONVOKE_TOKEN", status.message())
             }
             Code::Unavailable => format!("the server at {url} is unavailable: {}", status.message()),
+            Code::ResourceExhausted if status.metadata().contains_key("retry-after") => {
+                return Status::unavailable(format!(
+                    "the server at {url} turned the request away: {}",
+                    status.message()
+                ));
+            }
             Code::Unimplemented => format!("{url} does not offer that. It is an older Convoke, or no Convoke server"),
             _ => return status,
         };

@@ -148,7 +148,7 @@ impl Gate {
         let hash = token(uri, headers).map(|token| fingerprint(&token));
         // A good token never counts here, so wrong ones from behind the same proxy lock nobody out.
         if !hash.as_ref().is_some_and(|hash| self.keyring.has_seen(hash)) && self.failures.check_key(&peer).is_err() {
-            return Err(Status::resource_exhausted("too many requests without a good token. Check the token"));
+            return Err(too_fast("too many requests without a good token. Check the token".into()));
         }
         let hash = hash.ok_or_else(|| Status::unauthenticated("send a token, as `authorization: Bearer TOKEN`"))?;
         let (limiter, rate) = match destination.is_transfer() {
@@ -156,7 +156,7 @@ impl Gate {
             false => (&self.requests, REQUESTS_PER_SECOND),
         };
         if limiter.check_key(&hash).is_err() {
-            return Err(Status::resource_exhausted(format!("a token may make {rate} requests a second. Slow down")));
+            return Err(too_fast(format!("a token may make {rate} requests a second. Slow down")));
         }
         let caller = self.keyring.identify(&hash).await?;
         let caller = caller.ok_or_else(|| Status::unauthenticated("it is unknown, or has been revoked"))?;
@@ -168,6 +168,13 @@ impl Gate {
         }
         Ok((caller, hash))
     }
+}
+
+/// The advice to retry tells this from a full disk, which has the same code.
+fn too_fast(message: String) -> Status {
+    let mut status = Status::resource_exhausted(message);
+    status.metadata_mut().insert("retry-after", 1.into());
+    status
 }
 
 /// The first that is present of `?token=`, `x-workflow-token` and `authorization: Bearer`.

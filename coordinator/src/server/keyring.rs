@@ -46,8 +46,8 @@ pub(super) struct Keyring(Arc<Inner>);
 struct Inner {
     control: Control,
     admin: AdminToken,
-    /// The named tokens, as last read.
-    table: watch::Sender<TokenTable>,
+    /// The named tokens, as last read, and their version.
+    table: watch::Sender<(TokenTable, u64)>,
     reaches_store: AtomicBool,
 }
 
@@ -63,13 +63,13 @@ impl Keyring {
     pub(super) async fn refresh(&self) -> Result<(), Status> {
         let read = self.0.control.token_table().await;
         self.0.reaches_store.store(read.is_ok(), Ordering::Relaxed);
-        self.0.table.send_replace(read?.0);
+        self.0.table.send_replace(read?);
         Ok(())
     }
 
     /// Whether a token with this hash was good a moment ago. Costs nothing.
     pub(super) fn has_seen(&self, hash: &str) -> bool {
-        hash == self.0.admin.0 || self.0.table.borrow().tokens.contains_key(hash)
+        hash == self.0.admin.0 || self.0.table.borrow().0.tokens.contains_key(hash)
     }
 
     /// Asks the store each time, so a token made or revoked on any coordinator counts from the very next request.
@@ -77,8 +77,12 @@ impl Keyring {
         if hash == self.0.admin.0 {
             return Ok(Some(Caller { name: ADMIN.into(), role: Role::Admin.into() }));
         }
-        let token = self.0.control.token_table().await?.0.tokens.remove(hash);
-        Ok(token.map(|token| Caller { name: token.name, role: token.role }))
+        let (table, version) = self.0.control.token_table().await?;
+        let caller = table.tokens.get(hash).map(|token| Caller { name: token.name.clone(), role: token.role });
+        if version > self.0.table.borrow().1 {
+            self.0.table.send_replace((table, version));
+        }
+        Ok(caller)
     }
 
     pub(super) async fn revoked(self, hash: String) {
