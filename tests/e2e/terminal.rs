@@ -113,3 +113,12 @@ fn the_end_of_the_input_pauses_a_run_at_its_checkpoint() {
     terminal.expect("convoke resume");
     assert_eq!(terminal.child.wait().unwrap().code(), Some(4));
 }
+
+#[test]
+fn a_servers_checkpoint_is_asked_at_the_terminal() {
+    let project = Project::new();
+    let _server = project.serve(&[]);
+    let mut terminal = Terminal::run(&project, "return `hello ${await checkpoint('Name?', { kind: 'input' })}`", &[]);
+    terminal.answer("Name?", "Ada");
+    terminal.expect("hello Ada");
+}

@@ -15,8 +15,8 @@ use crate::{config::Folders, exit::Error};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// Pings tell a quiet run from a server that has frozen or been cut off.
-const PING_EVERY: Duration = Duration::from_secs(5);
-const PING_TIMEOUT: Duration = Duration::from_secs(10);
+const PING_EVERY: Duration = Duration::from_secs(2);
+const PING_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// What a generated gRPC client needs: it adds the token, and reconnects by itself.
 pub(crate) type Connection = InterceptedService<Channel, Bearer>;
@@ -102,6 +102,12 @@ impl Remote {
                     "the server at {url} turned the request away: {}",
                     status.message()
                 ));
+            }
+            Code::OutOfRange => {
+                let size = status.message().trim_start_matches("Error, decoded message length too large: ");
+                format!(
+                    "the request is too large for the server ({size}). Put the data in a file for the agents to read"
+                )
             }
             Code::Unimplemented => format!("{url} does not offer that. It is an older Convoke, or no Convoke server"),
             _ => return status,
