@@ -2,6 +2,7 @@
 
 mod api;
 mod catalog;
+pub mod http;
 mod run;
 mod script;
 pub mod server;

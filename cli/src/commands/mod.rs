@@ -1,6 +1,7 @@
 //! The commands. Each is a few calls to the Control service, and what to print of the answer.
 
 mod check;
+mod console;
 mod detach;
 mod export;
 mod follow;

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, DirBuilder, OpenOptions},
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     net::{SocketAddr, TcpListener},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
@@ -10,11 +10,14 @@ use std::{
 
 use clap::Args;
 use convoke_coordinator::{
-    Mode, new_secret,
+    Mode,
+    http::{self, Console, WebConfig},
+    new_secret,
     server::{AdminToken, Server, Tls},
 };
 use serde_json::json;
 
+use super::{console, current_folder};
 use crate::{
     Outcome,
     client::given_token,
@@ -38,6 +41,9 @@ pub(crate) struct ServeArgs {
     /// Listen beyond this machine without TLS, because a proxy in front provides it
     #[arg(long)]
     behind_proxy: bool,
+    /// Open the console in a browser
+    #[arg(long)]
+    open: bool,
     #[command(flatten)]
     leeway: LeewayArgs,
 }
@@ -54,7 +60,7 @@ pub(super) async fn serve(args: ServeArgs, json: bool) -> Outcome {
             )));
         }
     };
-    let given = given_token().map(|secret| admin_token(&secret, "CONVOKE_TOKEN")).transpose()?;
+    let given = given_token().map(|secret| admin_token(&secret, "CONVOKE_TOKEN").map(|it| (it, secret))).transpose()?;
     let shutdown = daemon::prepare()?;
     let cannot_listen =
         |error| Error::refused(format!("cannot listen on {}: {error}. --listen names another address", args.listen));
@@ -63,17 +69,27 @@ pub(super) async fn serve(args: ServeArgs, json: bool) -> Outcome {
 
     let (control, worker) = local::embedded(Mode::Served, args.leeway.into(), shutdown.clone())?;
     // Further gRPC services and HTTP routes join the server here.
-    let (services, routes) = Default::default();
+    let services = Default::default();
+    let local_only = address.ip().is_loopback() && tls.is_none() && !args.behind_proxy;
+    let routes =
+        http::router(control.clone(), WebConfig { cwd: current_folder()?, console: Console::Embedded, local_only });
 
-    let (admin_token, token_file) = match given {
+    let ((admin_token, secret), token_file) = match given {
         Some(token) => (token, None),
         None => {
             let path = Folders::find()?.token_file(address.port());
             let secret = kept_secret(&path).map_err(|error| Error::refused(format!("{}: {error}", path.display())))?;
-            (admin_token(secret.trim(), &path.display().to_string())?, Some(path))
+            ((admin_token(secret.trim(), &path.display().to_string())?, secret), Some(path))
         }
     };
-    announce(&format!("{}://{address}", if tls.is_some() { "https" } else { "http" }), token_file.as_deref(), json)?;
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    // A shared server's output is likely to be a log, which is no place for a token.
+    let shows_token = io::stderr().is_terminal() || (local_only && token_file.is_some());
+    ui::say(&format!("Console: {}\n", console::url(scheme, address, shows_token.then_some(secret.trim()))));
+    announce(&format!("{scheme}://{address}"), token_file.as_deref(), json)?;
+    if args.open {
+        tokio::spawn(console::open(console::url(scheme, address, Some(secret.trim()))));
+    }
     let served = Server { control, admin_token, services, routes, tls }.serve(listener, shutdown).await;
     served.map_err(|error| Error::failed(format!("the server has stopped: {error}")))?;
     worker.await.map_err(Error::failed)?;

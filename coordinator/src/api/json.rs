@@ -1,11 +1,15 @@
 //! The JSON that scripts and other programs read. Unlike the messages behind it, it holds values as JSON, not as text.
 
+pub(crate) mod names;
+
 use convoke_proto as proto;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
+use utoipa::ToSchema;
 
 /// JSON text, written as the value that it holds.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, ToSchema)]
+#[schema(as = Json, value_type = Value)]
 pub struct Embedded<'a>(pub &'a str);
 
 impl Serialize for Embedded<'_> {
@@ -14,13 +18,15 @@ impl Serialize for Embedded<'_> {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Run<'a> {
     run_id: &'a str,
     name: &'a str,
+    #[schema(schema_with = names::run_status)]
     status: &'static str,
     resumed_from: Option<&'a str>,
+    #[schema(schema_with = names::pause_reason)]
     pause_reason: Option<&'static str>,
     /// Still running, but it starts nothing more.
     pausing: bool,
@@ -90,8 +96,8 @@ impl<'a> Run<'a> {
     }
 }
 
-#[derive(Serialize)]
-struct Counts {
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Counts {
     total: u32,
     done: u32,
     running: u32,
@@ -107,9 +113,9 @@ impl From<proto::Counts> for Counts {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct Usage {
+pub(crate) struct Usage {
     input: u64,
     output: u64,
     cache_read: u64,
@@ -127,7 +133,7 @@ impl From<proto::Usage> for Usage {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Phase<'a> {
     title: Option<&'a str>,
     counts: Counts,
@@ -135,13 +141,13 @@ struct Phase<'a> {
     models: Vec<ModelTally<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct ModelTally<'a> {
     model: Option<&'a str>,
     calls: u32,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Failure<'a> {
     code: &'static str,
     message: &'a str,
@@ -159,11 +165,12 @@ impl<'a> From<&'a proto::Failure> for Failure<'a> {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct FailedCall<'a> {
     agent: Option<u32>,
     label: &'a str,
     #[serde(flatten)]
+    #[schema(value_type = Failure)]
     failure: Option<Failure<'a>>,
 }
 
@@ -173,10 +180,11 @@ impl<'a> From<&'a proto::FailedCall> for FailedCall<'a> {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct KeptWork<'a> {
     agent: u32,
     label: &'a str,
+    #[schema(schema_with = names::agent_status)]
     status: &'static str,
     branch: Option<&'a str>,
     path: Option<&'a str>,
@@ -197,17 +205,18 @@ impl<'a> From<&'a proto::KeptWork> for KeptWork<'a> {
     }
 }
 
-#[derive(Serialize)]
-struct Question<'a> {
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Question<'a> {
     call: u32,
     prompt: &'a str,
+    #[schema(schema_with = names::question_kind)]
     kind: &'static str,
     choices: Vec<Embedded<'a>>,
     default: Option<Embedded<'a>>,
 }
 
 impl<'a> Question<'a> {
-    fn of(open: &'a proto::OpenQuestion) -> Option<Self> {
+    pub(crate) fn of(open: &'a proto::OpenQuestion) -> Option<Self> {
         let question = open.question.as_ref()?;
         let kind = match question.kind() {
             proto::QuestionKind::Confirm | proto::QuestionKind::Unspecified => "confirm",
@@ -225,13 +234,14 @@ impl<'a> Question<'a> {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Agent<'a> {
     agent: u32,
     label: &'a str,
     phase: Option<&'a str>,
     model: Option<&'a str>,
+    #[schema(schema_with = names::agent_status)]
     status: &'static str,
     waiting_for: Option<&'a str>,
     /// The run that produced the outcome, when it was reused.
@@ -275,11 +285,21 @@ pub struct AgentDetail<'a> {
     transcript: &'a [proto::TranscriptEntry],
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(untagged)]
-enum Answer<'a> {
+pub(crate) enum Answer<'a> {
     Text(&'a str),
     Value(Embedded<'a>),
+}
+
+impl<'a> Answer<'a> {
+    pub(crate) fn of(outcome: &'a proto::Outcome) -> Option<Self> {
+        match outcome.result.as_ref()? {
+            proto::outcome::Result::Text(text) => Some(Self::Text(text)),
+            proto::outcome::Result::ValueJson(json) => Some(Self::Value(Embedded(json))),
+            proto::outcome::Result::Failure(_) => None,
+        }
+    }
 }
 
 impl<'a> From<&'a proto::GetAgentResponse> for AgentDetail<'a> {
@@ -288,11 +308,7 @@ impl<'a> From<&'a proto::GetAgentResponse> for AgentDetail<'a> {
             agent: detail.agent.as_ref().map(Agent::from),
             prompt: detail.spec.as_ref().map(|spec| spec.prompt.as_str()),
             schema: detail.spec.as_ref().and_then(|spec| filled(&spec.schema_json)).map(Embedded),
-            result: match detail.outcome.as_ref().and_then(|outcome| outcome.result.as_ref()) {
-                Some(proto::outcome::Result::Text(text)) => Some(Answer::Text(text)),
-                Some(proto::outcome::Result::ValueJson(json)) => Some(Answer::Value(Embedded(json))),
-                _ => None,
-            },
+            result: detail.outcome.as_ref().and_then(Answer::of),
             transcript: &detail.transcript,
         }
     }
@@ -334,7 +350,7 @@ impl<'a> Event<'a> {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan<'a> {
     continues: bool,
@@ -364,16 +380,16 @@ pub struct Checked<'a> {
     problems: Vec<Failure<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct Outline<'a> {
+pub(crate) struct Outline<'a> {
     nodes: Vec<OutlineNode<'a>>,
     phases: &'a [String],
     agent_call_sites: u32,
     has_dynamic_fanout: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 struct OutlineNode<'a> {
     kind: &'a str,
@@ -385,19 +401,26 @@ struct OutlineNode<'a> {
     end_line: u32,
     dynamic: bool,
     flow: &'static str,
+    #[schema(no_recursion)]
     children: Vec<OutlineNode<'a>>,
 }
 
 impl<'a> From<&'a proto::CheckScriptResponse> for Checked<'a> {
     fn from(checked: &'a proto::CheckScriptResponse) -> Self {
-        let outline = checked.outline.as_ref().map(|outline| Outline {
+        let outline = checked.outline.as_ref().map(Outline::from);
+        let problems = checked.problems.iter().map(Failure::from).collect();
+        Self { ok: checked.problems.is_empty(), meta: Embedded(&checked.meta_json), outline, problems }
+    }
+}
+
+impl<'a> From<&'a proto::Outline> for Outline<'a> {
+    fn from(outline: &'a proto::Outline) -> Self {
+        Self {
             nodes: outline.nodes.iter().map(OutlineNode::from).collect(),
             phases: &outline.phases,
             agent_call_sites: outline.agent_call_sites,
             has_dynamic_fanout: outline.has_dynamic_fanout,
-        });
-        let problems = checked.problems.iter().map(Failure::from).collect();
-        Self { ok: checked.problems.is_empty(), meta: Embedded(&checked.meta_json), outline, problems }
+        }
     }
 }
 
@@ -416,7 +439,18 @@ impl<'a> From<&'a proto::OutlineNode> for OutlineNode<'a> {
     }
 }
 
-fn filled(text: &str) -> Option<&str> {
+/// Typed args are JSON when they parse as JSON, and text unless they look like broken JSON.
+pub fn args_from_text(text: &str, source: &str) -> Result<String, String> {
+    match serde_json::from_str::<serde::de::IgnoredAny>(text) {
+        Ok(_) => Ok(text.trim().to_owned()),
+        Err(error) if text.trim_start().starts_with(['{', '[']) => Err(format!(
+            "{source} starts like JSON but is not: {error}. Mend it or, if it is meant as text, pass it as a JSON string"
+        )),
+        Err(_) => Ok(serde_json::Value::from(text).to_string()),
+    }
+}
+
+pub(crate) fn filled(text: &str) -> Option<&str> {
     Some(text).filter(|text| !text.is_empty())
 }
 
