@@ -23,3 +23,12 @@ impl WorkerProfile {
 fn native_need(provider: &str) -> String {
     format!("{NATIVE_RUNNER}/{}", provider.to_lowercase())
 }
+
+/// A [`Job::need`] in words.
+pub fn worker_for(need: &str) -> String {
+    match need.split_once('/') {
+        Some((NATIVE_RUNNER, provider)) => format!("a free worker that has the provider {provider}"),
+        _ if need == DRY_RUNNER => "a free worker".into(),
+        _ => format!("a free worker that has the runner {need}"),
+    }
+}

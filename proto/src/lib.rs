@@ -10,6 +10,7 @@ mod workspace;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+pub use fleet::worker_for;
 pub use generated::*;
 
 #[allow(clippy::all, clippy::unwrap_used, unreachable_pub)]

@@ -75,6 +75,20 @@ impl Run {
         }
     }
 
+    pub fn is_served(&self) -> bool {
+        self.settings.as_ref().is_some_and(|settings| settings.served)
+    }
+
+    /// When a served run that has paused for quota tries again.
+    pub fn continues_at_ms(&self) -> Option<u64> {
+        const WITHOUT_A_RESET_MS: u64 = 10 * 60_000;
+        const AT_THE_SOONEST_MS: u64 = 1_000;
+        let pause =
+            self.pause.as_ref().filter(|pause| self.is_served() && pause.reason() == PauseReason::UsageLimit)?;
+        let reset = pause.resets_at_ms.unwrap_or(self.updated_at_ms + WITHOUT_A_RESET_MS);
+        Some(reset.max(self.updated_at_ms + AT_THE_SOONEST_MS))
+    }
+
     pub fn limits(&self) -> Limits {
         self.settings.as_ref().and_then(|settings| settings.limits).unwrap_or_default()
     }

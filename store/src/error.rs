@@ -1,4 +1,9 @@
-use std::path::PathBuf;
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use tonic::{Code, Status};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -25,6 +30,28 @@ pub enum StoreError {
     /// The store answered, but is not set up as it must be.
     #[error("{0}")]
     Unfit(String),
-    #[error("this job now belongs to someone else")]
+    #[error("this work now belongs to someone else")]
     LeaseLost,
+}
+
+pub(crate) fn io_error(path: &Path, error: &io::Error) -> StoreError {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => StoreError::Full(path.to_owned()),
+        _ => StoreError::Unusable { path: path.to_owned(), cause: error.to_string() },
+    }
+}
+
+impl From<StoreError> for Status {
+    fn from(error: StoreError) -> Self {
+        let code = match error {
+            StoreError::Full(_) => Code::ResourceExhausted,
+            StoreError::Corrupt { .. } => Code::DataLoss,
+            StoreError::Exists(_) => Code::AlreadyExists,
+            StoreError::Unreachable { .. } => Code::Unavailable,
+            StoreError::Unfit(_) => Code::FailedPrecondition,
+            StoreError::LeaseLost => Code::Aborted,
+            StoreError::TooNew { .. } | StoreError::Unusable { .. } => Code::Internal,
+        };
+        Self::new(code, error.to_string())
+    }
 }

@@ -7,16 +7,34 @@ mod embedded;
 mod error;
 mod fleet;
 mod jobs;
+mod rows;
 mod runs;
 #[cfg(test)]
 mod suite;
+mod team;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use embedded::EmbeddedStore;
 pub use error::{Result, StoreError};
 pub use fleet::Fleet;
 pub use jobs::{HeadMove, JobBackend, Jobs, Lease, LeaseHandle, SharedState, Versioned};
 pub use runs::{Commit, Detail, Inbound, OwnedRun, RunFilter, Runs, StoredRun};
+pub use team::{BlobFolder, Blobs, RedisQueue, RedisStore};
 
 /// All that a coordinator asks of a store.
 pub trait Store: Runs + Fleet + SharedState {}
 impl<S: Runs + Fleet + SharedState> Store for S {}
+
+/// A panic elsewhere leaves nothing half-done behind these locks, so poisoning is ignored.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => result,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        Err(_) => Err(StoreError::LeaseLost),
+    }
+}

@@ -3,9 +3,14 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use convoke_proto::{CallRef, Command, Job, JobReport, JobSignal, Record, Run, SharedWrite, TranscriptEntry};
+use convoke_proto::{
+    CallRef, Command, Job, JobReport, JobSignal, Record, Run, SharedWrite, TranscriptEntry, record::Kind,
+};
 
 use crate::Result;
+
+/// How often a process looks for what other processes have written to a run.
+pub(crate) const POLL: Duration = Duration::from_millis(50);
 
 #[async_trait]
 pub trait Runs: Send + Sync + 'static {
@@ -13,10 +18,13 @@ pub trait Runs: Send + Sync + 'static {
     /// [`crate::StoreError::Exists`].
     async fn create(&self, run_id: &str, cwd: &str, started: Record) -> Result<Box<dyn OwnedRun>>;
 
-    /// Takes a run that nobody owns, and drops the commands left for its last owner. `None` if it is owned or gone.
+    /// Takes a run that nobody owns. `None` if it is owned or gone.
     async fn own(&self, run_id: &str) -> Result<Option<Box<dyn OwnedRun>>>;
 
     async fn is_owned(&self, run_id: &str) -> Result<bool>;
+
+    /// The served runs that nobody owns and that could go on: their owner has died, or their quota has returned.
+    async fn due(&self) -> Result<Vec<String>>;
 
     /// Newest first.
     async fn list(&self, filter: RunFilter) -> Result<Vec<StoredRun>>;
@@ -30,22 +38,29 @@ pub trait Runs: Send + Sync + 'static {
     /// Returns when the run's journal or its owner may have changed.
     async fn changed(&self, run_id: &str);
 
-    /// Leaves a command for the run's owner.
+    /// Leaves a command for the run's owner. It may be dropped if that owner goes away, and is if there is none.
     async fn send(&self, run_id: &str, command: Command) -> Result<()>;
 
-    async fn transcript(&self, call: &CallRef) -> Result<Vec<TranscriptEntry>>;
+    async fn transcript(&self, call: &CallRef) -> Result<Vec<TranscriptEntry>> {
+        self.transcript_from(call, 0).await
+    }
 
     /// The transcript from entry `from` on, counting from 0.
-    async fn transcript_from(&self, call: &CallRef, from: u32) -> Result<Vec<TranscriptEntry>> {
-        Ok(self.transcript(call).await?.into_iter().skip(from as usize).collect())
-    }
+    async fn transcript_from(&self, call: &CallRef, from: u32) -> Result<Vec<TranscriptEntry>>;
 }
 
 /// The sole right to append to one run's journal, which ends when this is dropped or its process dies.
 ///
 /// Each run has a thread of its own for its script, so these methods block.
+///
+/// After any error the owner must let go. Whoever takes the run next finds it as of its last stored commit.
 pub trait OwnedRun: Send {
+    /// The calls whose jobs an earlier owner left with the store. Each will still be heard from.
+    fn adopted(&self) -> Vec<u32>;
+
     /// Stores all of a commit or none of it. Its jobs and signals reach workers only afterwards.
+    ///
+    /// It must cover all that has been received, which no later owner will be given again.
     fn append(&mut self, commit: Commit) -> Result<()>;
 
     /// Everything that has arrived, waiting up to `patience` for the first. It may return early with nothing.
@@ -72,12 +87,47 @@ impl Commit {
     pub fn is_empty(&self) -> bool {
         self.records.is_empty() && self.signals.is_empty()
     }
+
+    /// `None` if this commit leaves that as it was.
+    pub(crate) fn wake(&self) -> Option<Wake> {
+        match &self.summary {
+            Some(summary) => Some(summary.continues_at_ms().map_or(Wake::Never, Wake::At)),
+            None => self.records.iter().rev().find_map(Wake::after),
+        }
+    }
+}
+
+/// When a run is [due](Runs::due), if nobody owns it then.
+#[derive(Clone, Copy)]
+pub(crate) enum Wake {
+    At(u64),
+    Never,
+}
+
+impl Wake {
+    pub(crate) fn after(record: &Record) -> Option<Self> {
+        let settings = match record.kind.as_ref()? {
+            Kind::Started(started) => started.settings.as_ref()?,
+            Kind::Continued(continued) => continued.settings.as_ref()?,
+            _ => return None,
+        };
+        Some(if settings.served { Self::At(0) } else { Self::Never })
+    }
+
+    pub(crate) fn at_ms(self) -> Option<u64> {
+        if let Self::At(at_ms) = self { Some(at_ms) } else { None }
+    }
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Inbound {
     Report(JobReport),
     Command(Command),
+    /// A job has waited a while for a worker that meets this need. With no need, one has now taken it.
+    Waiting {
+        call: u32,
+        need: Option<String>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,31 +1,29 @@
 //! The contract of a store. Each implementation runs all of it through [`store_suite`].
 //!
-//! A case is handed two handles to one store, which stand for two processes.
+//! A case is handed two handles to one store, which stand for two processes, and the jobs of the first one's runs.
 
-use std::{future::poll_fn, time::Duration};
+use std::{future::poll_fn, ops::RangeInclusive, time::Duration};
 
 use apalis_core::{backend::Backend, worker::context::WorkerContext};
 use convoke_proto::*;
 
 use crate::*;
 
-pub(crate) trait Store: crate::Store + Jobs {}
-impl<S: crate::Store + Jobs> Store for S {}
-
-/// Makes a test of every case. `$open` gives `(guard, one, other)`.
+/// Makes a test of every case. `$open` gives `(guard, one, other, jobs)`.
 macro_rules! store_suite {
     ($open:expr) => {
         crate::suite::store_suite!(@cases $open;
             journals_read_back_whole_or_in_outline, a_large_commit_reads_from_any_point, a_run_has_one_owner,
             runs_are_listed_newest_first, commands_reach_the_owner, a_job_goes_out_and_its_reports_come_back,
-            a_lease_ends_with_its_owner, shared_values_follow_write_order, shared_state_is_swapped_by_version,
+            a_lease_ends_when_its_run_comes_to_rest, shared_values_follow_write_order, shared_state_is_swapped_by_version,
+            the_head_moves_with_an_outcome_or_not_at_all, a_served_run_is_due_when_it_could_go_on,
             deleting_a_run_leaves_nothing);
     };
     (@cases $open:expr; $($case:ident),*) => {$(
         #[tokio::test(flavor = "multi_thread")]
         async fn $case() {
-            let (_guard, one, other) = $open;
-            crate::suite::$case(&one, &other).await;
+            let (_guard, one, other, jobs) = $open;
+            crate::suite::$case(&one, &other, &mut jobs.backend(crate::suite::profile(8), Default::default())).await;
         }
     )*};
 }
@@ -53,25 +51,53 @@ pub(crate) async fn create(store: &impl Store, id: &str) -> Box<dyn OwnedRun> {
     store.create(id, "/project", notice("first")).await.unwrap()
 }
 
-async fn lease(store: &impl Store, run: &mut dyn OwnedRun, call: u32) -> Lease {
-    let job = Job { run_id: "a".into(), call, ..Default::default() };
-    run.append(Commit { jobs: vec![job], ..records(vec![notice("dispatched")]) }).unwrap();
-    let (mut backend, worker) = (
-        store.backend(WorkerProfile { slots: 1, ..Default::default() }, Default::default()),
-        WorkerContext::new("test"),
-    );
-    poll_fn(|cx| backend.poll_next(cx, &worker)).await.unwrap().unwrap().args
+pub(crate) fn served() -> Record {
+    let settings = Some(Settings { served: true, ..Default::default() });
+    record(record::Kind::Started(Box::new(RunStarted { settings, ..Default::default() })))
 }
 
-fn receive(run: &mut dyn OwnedRun, count: usize) -> Vec<Inbound> {
+pub(crate) fn profile(slots: u32) -> WorkerProfile {
+    WorkerProfile { slots, ..Default::default() }
+}
+
+pub(crate) fn dispatch(run: &mut dyn OwnedRun, run_id: &str, calls: RangeInclusive<u32>) {
+    let jobs = calls.map(|call| Job { run_id: run_id.into(), call, ..Default::default() }).collect();
+    run.append(Commit { jobs, ..records(vec![notice("dispatched")]) }).unwrap();
+}
+
+pub(crate) async fn next(jobs: &mut JobBackend) -> Lease {
+    let worker = WorkerContext::new("test");
+    poll_fn(|cx| jobs.poll_next(cx, &worker)).await.unwrap().unwrap().args
+}
+
+async fn lease(jobs: &mut JobBackend, run: &mut dyn OwnedRun, call: u32) -> Lease {
+    dispatch(run, "a", call..=call);
+    next(jobs).await
+}
+
+/// Leaves out news of waiting, which depends on how busy the machine is.
+pub(crate) fn receive(run: &mut dyn OwnedRun, count: usize) -> Vec<Inbound> {
     let mut arrived = Vec::new();
     while arrived.len() < count {
         arrived.extend(run.receive(Duration::MAX).unwrap());
+        arrived.retain(|inbound| !matches!(inbound, Inbound::Waiting { .. }));
     }
     arrived
 }
 
-pub(crate) async fn journals_read_back_whole_or_in_outline(one: &impl Store, other: &impl Store) {
+/// For what another process brings about, of which a store gives no signal.
+pub(crate) async fn until(holds: impl AsyncFn() -> bool) {
+    while !holds().await {
+        tokio::task::yield_now().await;
+    }
+}
+
+async fn release(run: Box<dyn OwnedRun>, seen_by: &impl Store, run_id: &str) {
+    drop(run);
+    until(async || !seen_by.is_owned(run_id).await.unwrap()).await;
+}
+
+pub(crate) async fn journals_read_back_whole_or_in_outline(one: &impl Store, other: &impl Store, _: &mut JobBackend) {
     let script = Script { path: "a.js".into(), source: "return 1".into(), meta_json: Some("{}".into()) };
     let writes = vec![SharedWrite { key: "k".into(), value_json: "1".into(), version: 1 }];
     let settled =
@@ -101,7 +127,7 @@ pub(crate) async fn journals_read_back_whole_or_in_outline(one: &impl Store, oth
     assert_eq!(other.read("missing", 0, Detail::Full).await.unwrap(), []);
 }
 
-pub(crate) async fn a_large_commit_reads_from_any_point(one: &impl Store, other: &impl Store) {
+pub(crate) async fn a_large_commit_reads_from_any_point(one: &impl Store, other: &impl Store, _: &mut JobBackend) {
     let mut run = create(one, "a").await;
     create(one, "b").await;
     let calls: Vec<_> = (1..=40).map(|call| issued(call, &"x".repeat(30_000))).collect();
@@ -112,18 +138,18 @@ pub(crate) async fn a_large_commit_reads_from_any_point(one: &impl Store, other:
     }
 }
 
-pub(crate) async fn a_run_has_one_owner(one: &impl Store, other: &impl Store) {
+pub(crate) async fn a_run_has_one_owner(one: &impl Store, other: &impl Store, _: &mut JobBackend) {
     let run = create(one, "a").await;
     assert!(other.is_owned("a").await.unwrap());
     assert!(other.own("a").await.unwrap().is_none() && one.own("a").await.unwrap().is_none());
-    drop(run);
-    assert!(!other.is_owned("a").await.unwrap());
+    release(run, other, "a").await;
+    assert!(matches!(other.create("a", "/project", notice("twin")).await, Err(StoreError::Exists(_))));
     other.own("a").await.unwrap().unwrap().append(records(vec![notice("second")])).unwrap();
     assert_eq!(one.read("a", 0, Detail::Full).await.unwrap(), [notice("first"), notice("second")]);
     assert!(one.own("missing").await.unwrap().is_none());
 }
 
-pub(crate) async fn runs_are_listed_newest_first(one: &impl Store, other: &impl Store) {
+pub(crate) async fn runs_are_listed_newest_first(one: &impl Store, other: &impl Store, _: &mut JobBackend) {
     let mut oldest = create(one, "b-1").await;
     one.create("a-1", "/elsewhere", notice("first")).await.unwrap();
     create(one, "b-2").await;
@@ -143,9 +169,9 @@ pub(crate) async fn runs_are_listed_newest_first(one: &impl Store, other: &impl 
     assert_eq!(stored().await, StoredRun { run_id: "b-1".into(), length: 3, summary: None });
 }
 
-pub(crate) async fn commands_reach_the_owner(one: &impl Store, other: &impl Store) {
+pub(crate) async fn commands_reach_the_owner(one: &impl Store, other: &impl Store, _: &mut JobBackend) {
     let stop = |reason: &str| Command { kind: Some(command::Kind::Stop(reason.into())), ..Command::default() };
-    drop(create(one, "a").await);
+    release(create(one, "a").await, other, "a").await;
     other.send("a", stop("stale")).await.unwrap();
     let mut run = one.own("a").await.unwrap().unwrap();
     one.send("a", stop("near")).await.unwrap();
@@ -153,9 +179,13 @@ pub(crate) async fn commands_reach_the_owner(one: &impl Store, other: &impl Stor
     assert_eq!(receive(&mut *run, 2), ["near", "far"].map(|reason| Inbound::Command(stop(reason))));
 }
 
-pub(crate) async fn a_job_goes_out_and_its_reports_come_back(one: &impl Store, other: &impl Store) {
+pub(crate) async fn a_job_goes_out_and_its_reports_come_back(
+    one: &impl Store,
+    other: &impl Store,
+    jobs: &mut JobBackend,
+) {
     let mut run = create(one, "a").await;
-    let mut lease = lease(one, &mut *run, 3).await;
+    let mut lease = lease(jobs, &mut *run, 3).await;
     let signal = JobSignal { kind: Some(job_signal::Kind::Message("hello".into())) };
     run.append(Commit { signals: vec![(3, signal.clone())], ..Default::default() }).unwrap();
     assert_eq!(lease.signals.recv().await, Some(signal));
@@ -164,6 +194,10 @@ pub(crate) async fn a_job_goes_out_and_its_reports_come_back(one: &impl Store, o
     lease.handle.save(&entries[..2]).await.unwrap();
     lease.handle.save(&entries[2..]).await.unwrap();
     assert_eq!(other.transcript(&CallRef { run_id: "a".into(), call: 3 }).await.unwrap(), entries);
+    for from in 1..=3 {
+        let rest = other.transcript_from(&CallRef { run_id: "a".into(), call: 3 }, from).await.unwrap();
+        assert_eq!(rest, entries[from as usize..]);
+    }
 
     let progress = Progress { used_workspace: true, ..Default::default() };
     let end = JobEnd { kind: Some(job_end::Kind::Outcome(Outcome::text("done"))) };
@@ -177,18 +211,19 @@ pub(crate) async fn a_job_goes_out_and_its_reports_come_back(one: &impl Store, o
     assert_eq!(receive(&mut *run, 2), reports.map(Inbound::Report));
 }
 
-pub(crate) async fn a_lease_ends_with_its_owner(one: &impl Store, _: &impl Store) {
+pub(crate) async fn a_lease_ends_when_its_run_comes_to_rest(one: &impl Store, _: &impl Store, jobs: &mut JobBackend) {
     let mut run = create(one, "a").await;
-    let mut lease = lease(one, &mut *run, 1).await;
+    let mut lease = lease(jobs, &mut *run, 1).await;
+    run.append(Commit { summary: Some(Run::default()), ..records(vec![notice("stopped")]) }).unwrap();
     drop(run);
     assert_eq!(lease.signals.recv().await, None);
     assert!(matches!(lease.handle.save(&[TranscriptEntry::default()]).await, Err(StoreError::LeaseLost)));
     assert!(matches!(lease.handle.put_shared("k", "1").await, Err(StoreError::LeaseLost)));
 }
 
-pub(crate) async fn shared_values_follow_write_order(one: &impl Store, _: &impl Store) {
+pub(crate) async fn shared_values_follow_write_order(one: &impl Store, _: &impl Store, jobs: &mut JobBackend) {
     let mut run = create(one, "a").await;
-    let (first, second) = (lease(one, &mut *run, 1).await.handle, lease(one, &mut *run, 2).await.handle);
+    let (first, second) = (lease(jobs, &mut *run, 1).await.handle, lease(jobs, &mut *run, 2).await.handle);
     let write = |value: &str, version| SharedWrite { key: "k".into(), value_json: value.into(), version };
     assert_eq!(first.get_shared("k").await.unwrap(), None);
 
@@ -207,7 +242,7 @@ pub(crate) async fn shared_values_follow_write_order(one: &impl Store, _: &impl 
     assert_eq!(first.get_shared("k").await.unwrap().unwrap(), "2");
 }
 
-pub(crate) async fn shared_state_is_swapped_by_version(one: &impl Store, other: &impl Store) {
+pub(crate) async fn shared_state_is_swapped_by_version(one: &impl Store, other: &impl Store, _: &mut JobBackend) {
     assert_eq!(one.load("p").await.unwrap(), Versioned::default());
     assert!(one.swap("p", 0, vec![1]).await.unwrap());
     assert!(!other.swap("p", 0, vec![2]).await.unwrap());
@@ -215,10 +250,47 @@ pub(crate) async fn shared_state_is_swapped_by_version(one: &impl Store, other: 
     assert_eq!(one.load("p").await.unwrap(), Versioned { version: 2, bytes: vec![3] });
 }
 
-pub(crate) async fn deleting_a_run_leaves_nothing(one: &impl Store, other: &impl Store) {
+pub(crate) async fn the_head_moves_with_an_outcome_or_not_at_all(
+    one: &impl Store,
+    _: &impl Store,
+    jobs: &mut JobBackend,
+) {
+    let mut run = create(one, "a").await;
+    let (first, second) = (lease(jobs, &mut *run, 1).await.handle, lease(jobs, &mut *run, 2).await.handle);
+    let moved = |from: Option<&str>, to: &str| HeadMove { from: from.map(Into::into), to: to.into() };
+    assert_eq!(first.head().await.unwrap(), None);
+    assert!(second.finish_merged(moved(None, "two"), None, JobEnd::default()).await.unwrap());
+    assert!(!first.finish_merged(moved(None, "one"), None, JobEnd::default()).await.unwrap());
+    assert_eq!(first.head().await.unwrap().unwrap(), "two");
+    assert!(first.finish_merged(moved(Some("two"), "both"), None, JobEnd::default()).await.unwrap());
+    let end = |call| Inbound::Report(JobReport { call, progress: None, end: Some(JobEnd::default()) });
+    assert_eq!(receive(&mut *run, 2), [end(2), end(1)]);
+}
+
+pub(crate) async fn a_served_run_is_due_when_it_could_go_on(one: &impl Store, other: &impl Store, _: &mut JobBackend) {
+    release(create(one, "local").await, other, "local").await;
+    let run = one.create("a", "/project", served()).await.unwrap();
+    assert_eq!(other.due().await.unwrap(), [""; 0]);
+    release(run, other, "a").await;
+    assert_eq!(other.due().await.unwrap(), ["a"]);
+
+    for (reason, resets_at_ms, due) in
+        [(PauseReason::UsageLimit, now_ms() + 60_000, 0), (PauseReason::UsageLimit, 1, 1), (PauseReason::User, 1, 0)]
+    {
+        let pause = Some(RunPaused { reason: reason.into(), resets_at_ms: Some(resets_at_ms), ..Default::default() });
+        let settings = Some(Settings { served: true, ..Default::default() });
+        let (mut run, summary) =
+            (one.own("a").await.unwrap().unwrap(), Some(Run { pause, settings, ..Default::default() }));
+        run.append(Commit { summary, ..records(vec![notice("paused")]) }).unwrap();
+        release(run, other, "a").await;
+        assert_eq!(other.due().await.unwrap().len(), due, "{reason:?} until {resets_at_ms}");
+    }
+}
+
+pub(crate) async fn deleting_a_run_leaves_nothing(one: &impl Store, other: &impl Store, jobs: &mut JobBackend) {
     let mut run = create(one, "a").await;
     create(one, "b").await;
-    let handle = lease(one, &mut *run, 1).await.handle;
+    let handle = lease(jobs, &mut *run, 1).await.handle;
     handle.save(&[TranscriptEntry::default()]).await.unwrap();
     run.delete().unwrap();
     assert_eq!(other.list(RunFilter::default()).await.unwrap().len(), 1);

@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError, mpsc},
+    sync::{Mutex, mpsc},
     thread,
     time::{Duration, Instant},
 };
@@ -11,11 +11,13 @@ use std::{
 use prost::Message;
 use rusqlite::{Connection, ErrorCode, types::FromSqlError};
 
-use super::{
-    io_error,
-    schema::{MIGRATIONS, VERSION},
+use super::schema::{MIGRATIONS, VERSION};
+use crate::{
+    Result, StoreError,
+    error::io_error,
+    locked,
+    rows::{self, Damage},
 };
-use crate::{Result, StoreError};
 
 /// A commit survives the death of its process at once, and a power cut after this long.
 const FLUSH_DELAY: Duration = Duration::from_secs(1);
@@ -134,31 +136,16 @@ fn flush_in_background(database: &Path) -> Result<mpsc::SyncSender<()>> {
     Ok(flush)
 }
 
-/// Adds a checksum, since SQLite does not notice damage inside a value, and a damaged answer must not be reused.
-pub(super) fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
-    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-    bytes
-}
-
-pub(super) fn unseal(sealed: &[u8]) -> rusqlite::Result<&[u8]> {
-    let intact = sealed.split_last_chunk().filter(|(bytes, sum)| crc32fast::hash(bytes).to_le_bytes() == **sum);
-    intact.map(|(bytes, _)| bytes).ok_or_else(|| damaged("a stored value does not match its checksum"))
-}
-
-pub(super) fn encode(message: &impl Message) -> Vec<u8> {
-    seal(message.encode_to_vec())
-}
-
-pub(super) fn decode<M: Message + Default>(sealed: &[u8]) -> rusqlite::Result<M> {
-    M::decode(unseal(sealed)?).map_err(damaged)
+pub(crate) fn decode<M: Message + Default>(sealed: &[u8]) -> rusqlite::Result<M> {
+    rows::decode(sealed).map_err(damaged)
 }
 
 /// Marks stored bytes as not what this program wrote.
-pub(super) fn damaged(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> rusqlite::Error {
-    FromSqlError::Other(cause.into()).into()
+pub(crate) fn damaged(cause: Damage) -> rusqlite::Error {
+    FromSqlError::Other(cause).into()
 }
 
-fn explain(path: &Path, error: rusqlite::Error) -> StoreError {
+pub(crate) fn explain(path: &Path, error: rusqlite::Error) -> StoreError {
     let path = path.to_owned();
     match (error.sqlite_error_code(), error) {
         (Some(ErrorCode::DiskFull), _) => StoreError::Full(path),
@@ -174,9 +161,4 @@ fn explain(path: &Path, error: rusqlite::Error) -> StoreError {
         },
         (_, error) => StoreError::Unusable { path, cause: error.to_string() },
     }
-}
-
-/// A panic elsewhere leaves nothing half-done behind these locks, so poisoning is ignored.
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,8 +7,8 @@ use convoke_proto::{QueueStatus, WorkerProfile, WorkerStatus, now_ms};
 use futures::{StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
-use super::{EmbeddedStore, database::locked};
-use crate::{Fleet, JobBackend, Jobs, Result, StoreError};
+use super::EmbeddedStore;
+use crate::{Fleet, JobBackend, Jobs, Result, StoreError, locked};
 
 pub(super) struct OwnWorker {
     profile: WorkerProfile,

@@ -1,17 +1,15 @@
 //! Journals as rows of SQLite.
 
-use std::{mem::take, ops::Range};
+use std::ops::Range;
 
 use convoke_proto::Record;
-use lz4_flex::block::{compress_prepend_size, decompress_size_prepended};
-use prost::Message;
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
-use super::database::{damaged, seal, unseal};
-use crate::Detail;
-
-/// A large commit is split into rows of about this size, so that it is never all in one buffer.
-const ROW_BYTES: usize = 256 * 1024;
+use super::database::damaged;
+use crate::{
+    Detail,
+    rows::{self, Reader, Row},
+};
 
 fn row_key(run: i64, length: u64) -> i64 {
     (run << 32) + length as i64
@@ -27,63 +25,32 @@ pub(super) fn length(db: &Connection, run: i64) -> Result<u64> {
 }
 
 /// Appends to a journal that holds `length` records, and returns its new length.
-pub(super) fn append(db: &Connection, run: i64, mut length: u64, records: Vec<Record>) -> Result<u64> {
-    let mut insert = db.prepare_cached("INSERT INTO journal (key, outlines, payloads) VALUES (?, ?, ?)")?;
-    let (mut outlines, mut payloads) = (Vec::new(), Vec::new());
+pub(super) fn append(db: &Connection, run: i64, length: u64, records: Vec<Record>) -> Result<u64> {
     let end = length + records.len() as u64;
-    for mut record in records {
-        push(&record.take_payload(), &mut payloads);
-        push(&record, &mut outlines);
-        length += 1;
-        if length == end || outlines.len() + payloads.len() >= ROW_BYTES {
-            insert.execute(params![
-                row_key(run, length),
-                seal(take(&mut outlines)),
-                seal(compress_prepend_size(&payloads))
-            ])?;
-            payloads.clear();
-        }
-    }
+    rows::pack(length, records).try_for_each(|row| insert(db, run, &row))?;
     Ok(end)
 }
 
-fn push(record: &Record, buffer: &mut Vec<u8>) {
-    record.encode_length_delimited(buffer).expect("a vector grows as needed");
+pub(crate) fn insert(db: &Connection, run: i64, row: &Row) -> Result<()> {
+    db.prepare_cached("INSERT INTO journal (key, outlines, payloads) VALUES (?, ?, ?)")?
+        .execute(params![row_key(run, row.end), row.outlines, row.payloads])
+        .map(drop)
 }
 
-pub(super) fn read(db: &Connection, run: i64, range: Range<u64>, detail: Detail) -> Result<Vec<Record>> {
-    let (from, count) = (range.start, usize::try_from(range.end - range.start).unwrap_or(usize::MAX));
+pub(crate) fn read(db: &Connection, run: i64, range: Range<u64>, detail: Detail) -> Result<Vec<Record>> {
     let mut select = db.prepare_cached(match detail {
-        Detail::Outline => "SELECT key, outlines FROM journal WHERE key > ? AND key < ? ORDER BY key",
+        Detail::Outline => "SELECT key, outlines, NULL FROM journal WHERE key > ? AND key < ? ORDER BY key",
         Detail::Full => "SELECT key, outlines, payloads FROM journal WHERE key > ? AND key < ? ORDER BY key",
     })?;
-    let mut rows = select.query([row_key(run, from), row_key(run + 1, 0)])?;
-    let mut records = Vec::new();
-    while records.len() < count
+    let mut rows = select.query([row_key(run, range.start), row_key(run + 1, 0)])?;
+    let mut reader = Reader::new(range);
+    while reader.next().is_some()
         && let Some(row) = rows.next()?
     {
-        let mut outlines = unseal(row.get_ref(1)?.as_blob()?)?;
-        let packed = if detail == Detail::Full { Some(unseal(row.get_ref(2)?.as_blob()?)?) } else { None };
-        let unpacked = packed.map(decompress_size_prepended).transpose().map_err(damaged)?;
-        let mut payloads = unpacked.as_deref();
-        let first_row = records.is_empty();
-        while !outlines.is_empty() {
-            let mut record = Record::decode_length_delimited(&mut outlines).map_err(damaged)?;
-            if let Some(payloads) = &mut payloads {
-                record.merge_length_delimited(payloads).map_err(damaged)?;
-            }
-            records.push(record);
-        }
-        let wanted = (row.get::<_, i64>(0)? - row_key(run, from)) as usize;
-        if first_row && from > 0 {
-            records.drain(..records.len().saturating_sub(wanted));
-        }
-        if records.len() != wanted {
-            return Err(damaged("a run's journal has a gap"));
-        }
+        let end = (row.get::<_, i64>(0)? - row_key(run, 0)) as u64;
+        reader.take_row(end, row.get_ref(1)?.as_blob()?, row.get_ref(2)?.as_blob_or_null()?).map_err(damaged)?;
     }
-    records.truncate(count);
-    Ok(records)
+    Ok(reader.finish())
 }
 
 pub(super) fn delete(db: &Connection, run: i64) -> Result<()> {

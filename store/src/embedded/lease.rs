@@ -11,11 +11,8 @@ use convoke_proto::{CallRef, JobEnd, JobReport, JobSignal, Progress, SharedWrite
 use rusqlite::{Connection, OptionalExtension, params};
 use tokio::sync::mpsc::WeakUnboundedSender;
 
-use super::{
-    EmbeddedStore,
-    database::{encode, locked},
-};
-use crate::{HeadMove, Inbound, LeaseHandle, Result, Runs, StoreError};
+use super::EmbeddedStore;
+use crate::{HeadMove, Inbound, LeaseHandle, Result, Runs, StoreError, locked, rows::encode};
 
 pub(super) struct EmbeddedLease {
     store: EmbeddedStore,

@@ -6,8 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::io_error;
-use crate::Result;
+use crate::{Result, error::io_error};
 
 pub(super) struct RunLock {
     file: File,

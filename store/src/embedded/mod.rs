@@ -2,9 +2,9 @@
 //!
 //! Any number of processes may open one folder. A run's jobs stay in the process that owns it.
 
-mod database;
+pub(crate) mod database;
 mod fleet;
-mod journal;
+pub(crate) mod journal;
 mod lease;
 mod lock;
 mod owned_run;
@@ -19,24 +19,26 @@ use std::{
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, atomic::AtomicU32, mpsc::Sender},
-    time::Duration,
 };
 
 use async_trait::async_trait;
-use convoke_proto::{CallRef, Command, Record, TranscriptEntry};
+use convoke_proto::{CallRef, Command, Record, TranscriptEntry, now_ms};
 use rusqlite::{OptionalExtension, named_params, params};
 use tokio::sync::{mpsc, watch};
 
 use self::{
-    database::{Database, decode, encode, locked},
+    database::{Database, decode},
     fleet::OwnWorker,
     lock::RunLock,
     owned_run::EmbeddedRun,
 };
-use crate::{Detail, Inbound, Lease, OwnedRun, Result, RunFilter, Runs, SharedState, StoreError, StoredRun, Versioned};
-
-/// How often a process looks for what other processes wrote, since SQLite cannot wake it.
-const POLL: Duration = Duration::from_millis(50);
+use crate::{
+    Detail, Inbound, Lease, OwnedRun, Result, RunFilter, Runs, SharedState, StoreError, StoredRun, Versioned, blocking,
+    error::io_error,
+    locked,
+    rows::encode,
+    runs::{POLL, Wake},
+};
 
 #[derive(Clone)]
 pub struct EmbeddedStore(Arc<Shared>);
@@ -80,11 +82,7 @@ impl EmbeddedStore {
 
     async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
         let store = self.clone();
-        match tokio::task::spawn_blocking(move || work(&store)).await {
-            Ok(result) => result,
-            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-            Err(_) => Err(StoreError::LeaseLost),
-        }
+        blocking(move || work(&store)).await
     }
 
     async fn read_range(&self, run_id: &str, range: Range<u64>, detail: Detail) -> Result<Vec<Record>> {
@@ -103,13 +101,6 @@ impl EmbeddedStore {
     }
 }
 
-fn io_error(path: &Path, error: &std::io::Error) -> StoreError {
-    match error.kind() {
-        std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded => StoreError::Full(path.to_owned()),
-        _ => StoreError::Unusable { path: path.to_owned(), cause: error.to_string() },
-    }
-}
-
 #[async_trait]
 impl Runs for EmbeddedStore {
     async fn create(&self, run_id: &str, cwd: &str, started: Record) -> Result<Box<dyn OwnedRun>> {
@@ -120,10 +111,9 @@ impl Runs for EmbeddedStore {
             let is_new = store.0.database.read(|db| journal::run_key(db, &run_id))?.is_none();
             let lock = lock.filter(|_| is_new).ok_or_else(|| StoreError::Exists(run_id.clone()))?;
             let key = store.0.database.write(|db| {
-                let key =
-                    db.query_one("INSERT INTO runs (id, cwd) VALUES (?, ?) RETURNING key", [&run_id, &cwd], |row| {
-                        row.get(0)
-                    })?;
+                let insert = "INSERT INTO runs (id, cwd, wake_at_ms) VALUES (?, ?, ?) RETURNING key";
+                let wake_at_ms = Wake::after(&started).and_then(Wake::at_ms).map(|ms| ms as i64);
+                let key = db.query_one(insert, params![run_id, cwd, wake_at_ms], |row| row.get(0))?;
                 journal::append(db, key, 0, vec![started])?;
                 Ok(key)
             })?;
@@ -149,6 +139,19 @@ impl Runs for EmbeddedStore {
 
     async fn is_owned(&self, run_id: &str) -> Result<bool> {
         RunLock::is_held(&self.lock_path(run_id))
+    }
+
+    async fn due(&self) -> Result<Vec<String>> {
+        self.blocking(|store| {
+            let awake: Vec<String> = store.0.database.read(|db| {
+                db.prepare_cached("SELECT id FROM runs WHERE wake_at_ms <= ?")?
+                    .query_map([now_ms() as i64], |row| row.get(0))?
+                    .collect()
+            })?;
+            let elsewhere = awake.into_iter().filter(|run_id| !locked(&store.0.owned).contains_key(run_id));
+            Ok(elsewhere.filter(|run_id| matches!(RunLock::is_held(&store.lock_path(run_id)), Ok(false))).collect())
+        })
+        .await
     }
 
     async fn list(&self, filter: RunFilter) -> Result<Vec<StoredRun>> {
@@ -203,10 +206,6 @@ impl Runs for EmbeddedStore {
             })
         })
         .await
-    }
-
-    async fn transcript(&self, call: &CallRef) -> Result<Vec<TranscriptEntry>> {
-        self.transcript_from(call, 0).await
     }
 
     async fn transcript_from(&self, call: &CallRef, from: u32) -> Result<Vec<TranscriptEntry>> {

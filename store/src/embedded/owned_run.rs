@@ -14,13 +14,13 @@ use rusqlite::params;
 use tokio::sync::{mpsc, watch};
 
 use super::{
-    EmbeddedStore, POLL, Presence,
-    database::{decode, encode, locked},
+    EmbeddedStore, Presence,
+    database::decode,
     journal,
     lease::{self, EmbeddedLease},
     lock::RunLock,
 };
-use crate::{Commit, Inbound, Lease, OwnedRun, Result};
+use crate::{Commit, Inbound, Lease, OwnedRun, Result, locked, rows::encode, runs::POLL};
 
 pub(super) struct EmbeddedRun {
     store: EmbeddedStore,
@@ -74,7 +74,12 @@ impl EmbeddedRun {
 }
 
 impl OwnedRun for EmbeddedRun {
+    fn adopted(&self) -> Vec<u32> {
+        Vec::new()
+    }
+
     fn append(&mut self, commit: Commit) -> Result<()> {
+        let wake = commit.wake();
         let Commit { records, restored_writes, undone_writes, jobs, signals, summary } = commit;
         self.length = self.store.0.database.write(|db| {
             for call in undone_writes {
@@ -86,6 +91,10 @@ impl OwnedRun for EmbeddedRun {
             if self.may_have_summary || summary.is_some() {
                 let summary = summary.as_ref().map(encode);
                 db.execute("UPDATE runs SET summary = ? WHERE key = ?", params![summary, self.key])?;
+            }
+            if let Some(wake) = wake {
+                let at_ms = wake.at_ms().map(|ms| ms as i64);
+                db.execute("UPDATE runs SET wake_at_ms = ? WHERE key = ?", params![at_ms, self.key])?;
             }
             journal::append(db, self.key, self.length, records)
         })?;

@@ -1,7 +1,8 @@
 //! The tables, and the steps from each format version to the next. Each blob of messages ends in its CRC-32.
 
 /// The format version is the number of steps applied, kept in `PRAGMA user_version`. Never edit a released step.
-pub(super) const MIGRATIONS: &[&str] = &["
+pub(super) const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE runs (
         key INTEGER PRIMARY KEY AUTOINCREMENT,
         id TEXT NOT NULL UNIQUE,
@@ -10,9 +11,8 @@ pub(super) const MIGRATIONS: &[&str] = &["
     ) STRICT;
     CREATE INDEX runs_by_cwd ON runs (cwd);
 
-    -- A row holds consecutive records. Its key is (run << 32) + the journal's length after them, so an append
-    -- touches one b-tree. The payloads come last, where SQLite does not read them unless asked. They are
-    -- one LZ4 block, since the prompts of a fan-out mostly repeat each other.
+    -- A row's key is (run << 32) + the journal's length after it, so an append touches one b-tree. The payloads
+    -- come last, where SQLite does not read them unless asked.
     CREATE TABLE journal (key INTEGER PRIMARY KEY, outlines BLOB NOT NULL, payloads BLOB NOT NULL) STRICT;
 
     CREATE TABLE transcripts (run INTEGER NOT NULL, call INTEGER NOT NULL, entry BLOB NOT NULL) STRICT;
@@ -31,6 +31,12 @@ pub(super) const MIGRATIONS: &[&str] = &["
 
     CREATE TABLE commands (run INTEGER NOT NULL, command BLOB NOT NULL) STRICT;
     CREATE TABLE state (name TEXT PRIMARY KEY, version INTEGER NOT NULL, bytes BLOB NOT NULL) STRICT;
-"];
+",
+    "
+    -- When a server should continue the run, if nobody owns it then.
+    ALTER TABLE runs ADD COLUMN wake_at_ms INTEGER;
+    CREATE INDEX runs_by_wake ON runs (wake_at_ms) WHERE wake_at_ms IS NOT NULL;
+",
+];
 
 pub(super) const VERSION: u32 = MIGRATIONS.len() as u32;

@@ -3,8 +3,14 @@ use std::fs;
 use rusqlite::Connection;
 use tempfile::{TempDir, tempdir};
 
-use super::{schema::VERSION, *};
-use crate::suite::{create, notice, records, store_suite};
+use super::{
+    schema::{MIGRATIONS, VERSION},
+    *,
+};
+use crate::{
+    Jobs,
+    suite::{create, notice, records, store_suite},
+};
 
 fn open_twice() -> (TempDir, EmbeddedStore, EmbeddedStore) {
     let folder = tempdir().unwrap();
@@ -12,7 +18,25 @@ fn open_twice() -> (TempDir, EmbeddedStore, EmbeddedStore) {
     (folder, one, other)
 }
 
-store_suite!(open_twice());
+store_suite!({
+    let (folder, one, other) = open_twice();
+    (folder, one.clone(), other, one)
+});
+
+#[tokio::test]
+async fn a_database_of_the_first_format_opens_whole() {
+    let folder = tempdir().unwrap();
+    let db = Connection::open(folder.path().join("convoke.db")).unwrap();
+    db.execute_batch(MIGRATIONS[0]).unwrap();
+    db.execute_batch("PRAGMA user_version = 1; INSERT INTO runs (id, cwd) VALUES ('old', '/project')").unwrap();
+    journal::append(&db, 1, 0, vec![notice("first")]).unwrap();
+    drop(db);
+
+    let store = EmbeddedStore::open(folder.path()).unwrap();
+    store.own("old").await.unwrap().unwrap().append(records(vec![notice("second")])).unwrap();
+    assert_eq!(store.read("old", 0, Detail::Full).await.unwrap(), [notice("first"), notice("second")]);
+    assert_eq!(store.due().await.unwrap(), [""; 0]);
+}
 
 #[test]
 fn first_opens_may_race() {
