@@ -1,6 +1,6 @@
 use convoke_proto::Failure;
 use convoke_store::StoreError;
-use tonic::{Code, Status};
+use tonic::Status;
 
 pub(super) type Result<T> = std::result::Result<T, Error>;
 
@@ -38,15 +38,7 @@ impl From<Failure> for Error {
 
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
-        let code = match error {
-            StoreError::Full(_) => Code::ResourceExhausted,
-            StoreError::Corrupt { .. } => Code::DataLoss,
-            StoreError::Exists(_) => Code::AlreadyExists,
-            StoreError::Unreachable { .. } => Code::Unavailable,
-            StoreError::Unfit(_) => Code::FailedPrecondition,
-            _ => Code::Internal,
-        };
-        Self(Status::new(code, error.to_string()))
+        Self(error.into())
     }
 }
 

@@ -1,13 +1,16 @@
 //! The workers and their queues.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::{Arc, PoisonError},
+};
 
-use convoke_proto::{ListWorkersResponse, ProviderStatus, WorkerStatus};
+use convoke_proto::{ListWorkersResponse, Model, ProviderStatus, WorkerStatus};
 use convoke_store::SharedState;
 use futures::future::{BoxFuture, try_join_all};
 
 use super::{
-    Control,
+    Control, Mode,
     error::{Error, Result},
 };
 
@@ -23,6 +26,18 @@ impl Control {
         let asked: Vec<_> = names.into_iter().map(|name| (self.config.provider_status)(&*self.runs, name)).collect();
         let providers = try_join_all(asked).await?;
         Ok(ListWorkersResponse { workers, queues, providers })
+    }
+
+    /// Brings a team's models up to date, before any name is resolved.
+    pub(super) async fn hear_offers(&self) -> Result<()> {
+        if self.config.mode == Mode::Team {
+            let workers = self.runs.offers().await?;
+            let (models, known) = (self.config.models.with_workers(&workers), self.config.is_priced.clone());
+            let priced: HashSet<_> = workers.into_iter().flat_map(|worker| worker.priced_models).collect();
+            let is_priced = Arc::new(move |model: &Model| known(model) || priced.contains(&model.to_string()));
+            *self.models.write().unwrap_or_else(PoisonError::into_inner) = (Arc::new(models), is_priced);
+        }
+        Ok(())
     }
 
     pub(super) async fn drain(&self, prefix: &str) -> Result<WorkerStatus> {

@@ -1,6 +1,6 @@
 //! Checking a script, and starting a new run of one.
 
-use std::{panic::AssertUnwindSafe, path::Path};
+use std::{panic::AssertUnwindSafe, path::Path, sync::Arc};
 
 use convoke_proto::{
     Caller, CheckScriptRequest, CheckScriptResponse, DRY_RUNNER, Failure, Limits, Location, Mention, NATIVE_RUNNER,
@@ -29,9 +29,9 @@ impl Control {
         let (meta, outline) = (script::parse(&script)?.meta, script::outline(&script)?);
 
         // With no model set up there is nothing to hold names against, as in a dry run.
-        let (model, default_model) = self.config.models.for_run(None)?;
+        let (model, default_model) = self.models().for_run(None)?;
         let run = RunStarted { model, default_model, runner: DRY_RUNNER.into(), ..RunStarted::default() };
-        let check = |choice: Choice<'_>| self.config.models.choose(choice, None, &run, &mut drop).err();
+        let check = |choice: Choice<'_>| self.models().choose(choice, None, &run, &mut drop).err();
         let check_model = |name: &str| check(Choice::Named(name));
         let agent_types = self.agent_types(&request.cwd);
         let check_type = |name: &str| match agent_types.find(name) {
@@ -57,6 +57,7 @@ impl Control {
     pub(super) async fn start(&self, request: StartRunRequest, caller: Caller) -> Result<Run> {
         self.admit_to_folder(&caller, &request.cwd)?;
         let claim = Claim::new(caller, &request)?;
+        self.hear_offers().await?;
         let request = self.blocking(|control| control.bind_start(request)).await?;
         let script = self.script_of(request.workflow, &request.cwd)?;
         let settings = Settings { limits: Some(self.config.limits), ..Settings::default() };
@@ -94,9 +95,9 @@ impl Control {
             Err(error) => return Err(error),
         };
         if model.is_empty() && runner != DRY_RUNNER {
-            return Err(Error::refused(&self.config.models.setup_hint));
+            return Err(Error::refused(&self.models().setup_hint));
         }
-        let settings = settings_with(base.settings.unwrap_or_default(), &options)?;
+        let settings = self.settings_with(base.settings.unwrap_or_default(), &options)?;
         let args_json = options.args_json.or(base.args_json);
         args_json.as_deref().map(check_args).transpose()?;
         let started = RunStarted {
@@ -117,13 +118,35 @@ impl Control {
         self.check_ceiling(&started, started.settings.as_ref()).map(|()| started)
     }
 
+    pub(super) fn settings_with(&self, base: Settings, options: &RunOptions) -> Result<Settings> {
+        let mut inherited = base.limits.unwrap_or_default();
+        if options.no_budget {
+            inherited = Limits { token_budget: None, output_budget: None, max_cost: None, ..inherited };
+        }
+        let limits = options.limits.unwrap_or_default().or(inherited);
+        check_limits(&limits)?;
+        let mut sandbox = base.sandbox.unwrap_or_default();
+        sandbox.off = options.sandbox_off.unwrap_or(sandbox.off);
+        sandbox.allow_write.extend(options.allow_write.iter().cloned());
+        sandbox.allow_write.sort();
+        sandbox.allow_write.dedup();
+        let dry_run_delay_ms = options.dry_run_delay_ms.unwrap_or(base.dry_run_delay_ms);
+        Ok(Settings {
+            limits: Some(limits),
+            sandbox: Some(sandbox),
+            headless: options.headless,
+            dry_run_delay_ms,
+            served: self.is_server(),
+        })
+    }
+
     /// A ceiling that could not be kept is refused before anything is spent.
     pub(super) fn check_ceiling(&self, run: &RunStarted, settings: Option<&Settings>) -> Result<()> {
         if run.runner == DRY_RUNNER || settings.and_then(|settings| settings.limits?.max_cost).is_none() {
             return Ok(());
         }
-        let (model, _) = self.config.models.choose(Choice::Default, None, run, &mut drop)?;
-        let problem = model.and_then(|model| catalog::price_problem(&self.config.is_priced, &model, &run.runner));
+        let (model, _) = self.models().choose(Choice::Default, None, run, &mut drop)?;
+        let problem = model.and_then(|model| catalog::price_problem(&self.is_priced(), &model, &run.runner));
         problem.map_or(Ok(()), |problem| Err(Error::refused(problem)))
     }
 
@@ -141,7 +164,7 @@ impl Control {
         if options.model.is_none() && !base.model.is_empty() {
             return Ok((base.model.clone(), base.default_model.clone()));
         }
-        Ok(self.config.models.for_run(options.model.as_deref())?)
+        Ok(self.models().for_run(options.model.as_deref())?)
     }
 
     pub(super) async fn create(&self, started: RunStarted, precedent: Option<Precedent>) -> Result<Run> {
@@ -180,13 +203,20 @@ impl Control {
         let (control, runtime) = (self.clone(), tokio::runtime::Handle::current());
         let (run_id, cwd) = (view.run_id.clone(), view.cwd.clone());
         self.take_fault(&run_id);
+        let stopwatch = Arc::default();
+        if self.is_server() {
+            self.stretches.watch(&run_id, Arc::downgrade(&stopwatch));
+        }
         on_script_thread(move || {
             let _span = tracing::info_span!("run", id = run_id).entered();
             // The driver owns the run until the end of this thread, so that watchers find all of this done.
-            let mut driver = Driver { run, workspaces: control.workspaces.clone() };
+            let mut driver = Driver { run, workspaces: control.workspaces.clone(), stopwatch };
             let driven = std::panic::catch_unwind(AssertUnwindSafe(|| driver.drive(launch)));
             match driven.unwrap_or_else(|_| Err("Convoke met a fault of its own".into())) {
                 Ok(()) => runtime.block_on(control.prune(&cwd)),
+                Err(cause) if control.is_server() => {
+                    tracing::warn!(cause, "letting go of the run, to be taken up again")
+                }
                 Err(cause) => control.set_fault(&run_id, cause),
             }
         })
@@ -197,22 +227,6 @@ impl Control {
 
 pub(super) fn first_record(started: RunStarted) -> Record {
     Record { at_ms: now_ms(), kind: Some(Kind::Started(Box::new(started))) }
-}
-
-pub(super) fn settings_with(base: Settings, options: &RunOptions) -> Result<Settings> {
-    let mut inherited = base.limits.unwrap_or_default();
-    if options.no_budget {
-        inherited = Limits { token_budget: None, output_budget: None, max_cost: None, ..inherited };
-    }
-    let limits = options.limits.unwrap_or_default().or(inherited);
-    check_limits(&limits)?;
-    let mut sandbox = base.sandbox.unwrap_or_default();
-    sandbox.off = options.sandbox_off.unwrap_or(sandbox.off);
-    sandbox.allow_write.extend(options.allow_write.iter().cloned());
-    sandbox.allow_write.sort();
-    sandbox.allow_write.dedup();
-    let dry_run_delay_ms = options.dry_run_delay_ms.unwrap_or(base.dry_run_delay_ms);
-    Ok(Settings { limits: Some(limits), sandbox: Some(sandbox), headless: options.headless, dry_run_delay_ms, ..base })
 }
 
 fn check_limits(limits: &Limits) -> Result<()> {

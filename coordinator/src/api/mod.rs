@@ -9,6 +9,7 @@ mod folds;
 mod idempotency;
 mod inspect;
 pub mod json;
+mod keeper;
 mod launch;
 mod lineage;
 mod list;
@@ -16,13 +17,14 @@ mod read;
 mod resume;
 mod service;
 mod steer;
+mod stretches;
 mod tokens;
 mod watch;
 
 use std::{
     collections::HashMap,
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, PoisonError, RwLock},
 };
 
 use convoke_proto::Limits;
@@ -70,6 +72,9 @@ pub struct Control {
     runs: Arc<dyn Store>,
     workspaces: Arc<dyn Workspaces>,
     config: Arc<ControlConfig>,
+    /// In a team, the configured ones with what workers had offered at the last look.
+    models: Arc<RwLock<(Arc<Models>, PriceCheck)>>,
+    stretches: Arc<stretches::Stretches>,
     /// Why this process had to let go of a run. The journal cannot say, since writing it is what failed.
     faults: Arc<Mutex<HashMap<String, String>>>,
     folds: folds::Folds,
@@ -77,13 +82,34 @@ pub struct Control {
 
 impl Control {
     pub fn new(runs: Arc<dyn Store>, workspaces: Arc<dyn Workspaces>, config: ControlConfig) -> Self {
-        Self { runs, workspaces, config: Arc::new(config), faults: Arc::default(), folds: Default::default() }
+        let models = Arc::new(RwLock::new((config.models.clone(), config.is_priced.clone())));
+        Self {
+            models,
+            stretches: Arc::default(),
+            runs,
+            workspaces,
+            config: Arc::new(config),
+            faults: Arc::default(),
+            folds: Default::default(),
+        }
+    }
+
+    fn is_server(&self) -> bool {
+        self.config.mode != Mode::Local
+    }
+
+    fn models(&self) -> Arc<Models> {
+        self.models.read().unwrap_or_else(PoisonError::into_inner).0.clone()
+    }
+
+    fn is_priced(&self) -> PriceCheck {
+        self.models.read().unwrap_or_else(PoisonError::into_inner).1.clone()
     }
 
     fn catalog(&self, cwd: &str) -> Catalog {
         Catalog {
-            models: self.config.models.clone(),
-            is_priced: self.config.is_priced.clone(),
+            models: self.models(),
+            is_priced: self.is_priced(),
             cwd: cwd.into(),
             user_folders: self.config.user_folders.clone(),
             agent_types: self.agent_types(cwd),

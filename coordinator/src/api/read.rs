@@ -123,7 +123,8 @@ pub(super) fn numbered(state: &RunState, number: u32) -> Result<&Agent> {
 /// Adds what the agent waits for when no worker has it. One whose process has died is waiting, not running.
 pub(super) fn present_agent(agent: &Agent, live: bool) -> Agent {
     let mut agent = agent.clone();
-    if agent.status() == AgentStatus::Queued || (agent.status() == AgentStatus::Running && !live) {
+    let awaits_slot = agent.status() == AgentStatus::Queued && agent.waiting_for().is_none();
+    if awaits_slot || (agent.status().is_open() && !live) {
         agent.set_status(AgentStatus::Queued);
         agent.progress.get_or_insert_default().waiting_for = queued_for(live).into();
     }

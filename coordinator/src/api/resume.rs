@@ -12,7 +12,7 @@ use convoke_store::{Commit, OwnedRun};
 use super::{
     Control, Mode,
     error::{Error, Result},
-    launch::{first_record, settings_with},
+    launch::first_record,
     lineage::{Earlier, is_by_cause},
     read::present_agent,
 };
@@ -24,10 +24,15 @@ use crate::{
 impl Control {
     pub(super) async fn resume(&self, request: ResumeRunRequest, caller: Caller) -> Result<ResumeRunResponse> {
         let (owned, earlier) = self.take_whole(&self.find(&request.run_id).await?.run_id).await?;
+        let named = earlier.started.run_id.clone();
+        if self.is_orphan(&named).await? {
+            self.take_up(owned, &named).await?;
+            return Err(Error::refused(format!("{named} goes on by itself. Watch it, or pause or stop it first")));
+        }
+        self.hear_offers().await?;
         let request = self.bind_resume(request, &earlier.started).await?;
         let successors = self.successors(earlier.state.header()).await?;
         if let Some(Run { run_id, .. }) = successors.iter().find(|run| !run.status().is_finished() && !request.plan) {
-            let named = &earlier.started.run_id;
             return Err(Error::refused(format!(
                 "{named} is already being resumed, as {run_id}. Use that run, or stop it first"
             )));
@@ -119,7 +124,7 @@ impl Control {
 
     async fn continue_run(
         &self,
-        mut owned: Box<dyn OwnedRun>,
+        owned: Box<dyn OwnedRun>,
         earlier: Earlier,
         request: &ResumeRunRequest,
         notes: &mut Vec<String>,
@@ -132,29 +137,39 @@ impl Control {
                 changed[..changed.len().min(3)].join(", ")
             ));
         }
-        let Earlier { started, state, mut journal } = earlier;
-        let settings = state.header().settings.clone().unwrap_or_default();
-        let settings = settings_with(settings, &request.options.clone().unwrap_or_default())?;
-        self.check_ceiling(&started, Some(&settings))?;
-        // A resumed run does all of its reuse in its first commit. If that was never made, it is still to do.
-        let precedent = match &started.reuse {
-            Some(reuse) if state.admitted_calls() == 0 => match self.earlier(&reuse.resumed_from).await? {
-                Some(earlier) => self.precedent(earlier, &started).await?.0,
-                None => None,
-            },
-            _ => None,
-        };
-        let continued =
-            Record { at_ms: now_ms(), kind: Some(Kind::Continued(RunContinued { settings: Some(settings) })) };
-        journal.push(continued.clone());
-        if request.plan {
-            return self
-                .plan(&started.cwd, journal, precedent, ResumePlan { continues: true, ..ResumePlan::default() })
-                .await;
+        let settings = earlier.state.header().settings.clone().unwrap_or_default();
+        let settings = self.settings_with(settings, &request.options.clone().unwrap_or_default())?;
+        self.check_ceiling(&earlier.started, Some(&settings))?;
+        let continued = Kind::Continued(RunContinued { settings: Some(settings) });
+        if !request.plan {
+            return self.carry_on(owned, earlier, continued).await.map(Resumed::Run);
         }
-        let commit = Commit { records: vec![continued], ..Commit::default() };
+        let precedent = self.reuse_left(&earlier).await?;
+        let Earlier { started, mut journal, .. } = earlier;
+        journal.push(Record { at_ms: now_ms(), kind: Some(continued) });
+        self.plan(&started.cwd, journal, precedent, ResumePlan { continues: true, ..ResumePlan::default() }).await
+    }
+
+    /// Hosts a run again under its own id, after a record that says `why`.
+    pub(super) async fn carry_on(&self, mut owned: Box<dyn OwnedRun>, earlier: Earlier, why: Kind) -> Result<Run> {
+        self.hear_offers().await?;
+        let (precedent, mut journal) = (self.reuse_left(&earlier).await?, earlier.journal);
+        let why = Record { at_ms: now_ms(), kind: Some(why) };
+        journal.push(why.clone());
+        let commit = Commit { records: vec![why], ..Commit::default() };
         let owned = self.blocking(move |_| Ok(owned.append(commit).map(|()| owned)?)).await?;
-        self.host(owned, journal, precedent).map(Resumed::Run)
+        self.host(owned, journal, precedent)
+    }
+
+    /// A resumed run does all of its reuse in its first commit. If that was never made, it is still to do.
+    async fn reuse_left(&self, run: &Earlier) -> Result<Option<Precedent>> {
+        let Some(reuse) = run.started.reuse.as_ref().filter(|_| run.state.admitted_calls() == 0) else {
+            return Ok(None);
+        };
+        match self.earlier(&reuse.resumed_from).await? {
+            Some(earlier) => Ok(self.precedent(earlier, &run.started).await?.0),
+            None => Ok(None),
+        }
     }
 
     async fn plan(

@@ -26,6 +26,7 @@ impl ControlService for Control {
 
     async fn check_script(&self, request: Request<CheckScriptRequest>) -> Reply<CheckScriptResponse> {
         admit(&request, Right::Read)?;
+        self.hear_offers().await?;
         reply(self.blocking(|control| control.check(request.into_inner())).await)
     }
 
@@ -144,7 +145,8 @@ impl ControlService for Control {
 
     async fn list_models(&self, request: Request<ListModelsRequest>) -> Reply<ListModelsResponse> {
         admit(&request, Right::Read)?;
-        reply(Ok(self.config.models.listing()))
+        self.hear_offers().await?;
+        reply(Ok(self.models().listing()))
     }
 
     async fn describe_server(&self, request: Request<DescribeServerRequest>) -> Reply<DescribeServerResponse> {

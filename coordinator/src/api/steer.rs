@@ -18,7 +18,7 @@ use crate::run::{AgentState, RunState, close, read_answer};
 
 /// An owner reads its commands between stretches of computing, and a stop waits for worktrees to be put away.
 const OWNER_PATIENCE: Duration = Duration::from_secs(120);
-/// A new owner drops the commands left for the one before, so a command that has had no effect is sent again.
+/// An owner that goes away may take a command with it, so a command that has had no effect is sent again.
 const RESEND_EVERY: Duration = Duration::from_secs(1);
 
 impl Control {
@@ -81,9 +81,22 @@ impl Control {
                 self.runs.record(&run.run_id, position as u64).await?.and_then(|it| it.kind)
             && taken.outcome == outcome
         {
-            return Ok(run);
+            return self.go_on_if_served(run).await;
         }
         Err(Error::refused("the question was closed before this answer arrived"))
+    }
+
+    async fn go_on_if_served(&self, answered: Run) -> Result<Run> {
+        let waited = |run: &Run| run.pause.as_ref().is_some_and(|pause| pause.reason() == PauseReason::Checkpoint);
+        if self.is_server()
+            && answered.is_served()
+            && !answered.live
+            && let Some(owned) = self.runs.own(&answered.run_id).await?
+            && let Some(earlier) = self.earlier(&answered.run_id).await?.filter(|it| waited(it.state.header()))
+        {
+            return self.go_on(owned, earlier).await;
+        }
+        Ok(answered)
     }
 
     pub(super) async fn command_agent(&self, request: ControlAgentRequest) -> Result<()> {
@@ -134,7 +147,7 @@ impl Control {
         alone: impl FnOnce(&RunState) -> Result<(Option<Kind>, Kind)> + Send + 'static,
     ) -> Result<Run> {
         let (began, mut sent) = (Instant::now(), None::<Instant>);
-        let mut state = RunState::default();
+        let (mut state, mut taken_up) = (RunState::default(), false);
         loop {
             let owned = self.runs.own(run_id).await?;
             for record in self.runs.read(run_id, state.length(), Detail::Outline).await? {
@@ -144,6 +157,11 @@ impl Control {
                 return Ok(self.present(state.view(), owned.is_none()));
             }
             if let Some(mut owned) = owned {
+                // Its jobs may still be running, so it is given one chance to wind them down.
+                if !std::mem::replace(&mut taken_up, true) && self.is_orphan(run_id).await? {
+                    self.take_up(owned, run_id).await.ok();
+                    continue;
+                }
                 let write = move |control: &Self| {
                     let (first, last) = alone(&state)?;
                     close(&mut *owned, &mut state, first, last, &*control.workspaces)?;
@@ -156,7 +174,10 @@ impl Control {
                     "the process that runs {run_id} does not respond. End it, then try again"
                 )));
             }
-            let repeatable = !matches!(command.kind, Some(command::Kind::Agent(_)));
+            let repeatable = match &command.kind {
+                Some(command::Kind::Agent(agent)) => matches!(agent.kind, Some(agent_command::Kind::Cancel(_))),
+                _ => true,
+            };
             if sent.is_none_or(|sent| repeatable && sent.elapsed() > RESEND_EVERY) {
                 self.runs.send(run_id, command.clone()).await?;
                 sent = Some(Instant::now());

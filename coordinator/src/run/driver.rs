@@ -1,6 +1,15 @@
 //! The IO around a run core. It all blocks: each run has a thread of its own, which its script needs anyway.
 
-use std::{io, path::Path, sync::Arc, thread, time::Duration};
+use std::{
+    io,
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    thread,
+    time::Duration,
+};
 
 use convoke_proto::{
     CallProgressed, Failure, Progress, Record, RunFinished, now_ms, record::Kind, run_finished::Ending,
@@ -52,15 +61,41 @@ impl Launch {
 pub(crate) struct Driver {
     pub(crate) run: Box<dyn OwnedRun>,
     pub(crate) workspaces: Arc<dyn Workspaces>,
+    pub(crate) stopwatch: Arc<Stopwatch>,
+}
+
+/// Lets another thread see how long a script has been computing.
+#[derive(Default)]
+pub(crate) struct Stopwatch {
+    /// 0 while it is not.
+    began_at_ms: AtomicU64,
+}
+
+impl Stopwatch {
+    fn time<T>(&self, work: impl FnOnce(u64) -> T) -> T {
+        let now_ms = now_ms();
+        self.began_at_ms.store(now_ms, Ordering::Relaxed);
+        let output = work(now_ms);
+        self.began_at_ms.store(0, Ordering::Relaxed);
+        output
+    }
+
+    pub(crate) fn elapsed(&self) -> Duration {
+        match self.began_at_ms.load(Ordering::Relaxed) {
+            0 => Duration::ZERO,
+            began_at_ms => Duration::from_millis(now_ms().saturating_sub(began_at_ms)),
+        }
+    }
 }
 
 impl Driver {
     /// Runs until the run comes to rest. After an error it is left as it stands, to be continued.
     pub(crate) fn drive(&mut self, launch: Launch) -> Result<(), String> {
         let catalog = launch.catalog.clone();
-        let mut core = launch.core().map_err(|failure| failure.to_string())?;
+        let mut core = self.stopwatch.time(|_| launch.core()).map_err(|failure| failure.to_string())?;
+        core.adopt(self.run.adopted());
         loop {
-            let done = match core.next(now_ms()) {
+            let done = match self.stopwatch.time(|now_ms| core.next(now_ms)) {
                 Action::ReadChild(child) => {
                     core.child_read(catalog.read_child(&child));
                     Ok(())

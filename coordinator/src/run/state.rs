@@ -28,15 +28,21 @@ pub(crate) struct RunState {
     admitted_calls: u32,
     reused_calls: u32,
     tree_unrecorded: bool,
+    stretch_deaths: u32,
     head: String,
     length: u64,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct AgentState {
     pub(crate) view: Agent,
     pub(crate) attempt: u32,
     pub(crate) messages: Vec<String>,
+    pub(crate) workers_lost: u32,
+    /// It has had a job, so it may have saved turns.
+    pub(crate) was_dispatched: bool,
+    /// It has one now, which may still be waiting for a worker.
+    pub(crate) has_job: bool,
     phase: usize,
     tally: usize,
 }
@@ -70,10 +76,17 @@ impl RunState {
             }
             Kind::Dispatched(dispatched) => {
                 return self.update_agent(dispatched.call, |state, index| {
-                    state.agents[index].view.started_at_ms.get_or_insert(at_ms);
-                    state.set_status(index, AgentStatus::Running);
+                    (state.agents[index].was_dispatched, state.agents[index].has_job) = (true, true);
+                    state.begin(index, at_ms);
                 });
             }
+            Kind::Waiting(waiting) => {
+                return self.update_agent(waiting.call, |state, index| match waiting.waiting_for.as_str() {
+                    "" => state.begin(index, at_ms),
+                    what => state.wait(index, what),
+                });
+            }
+            Kind::TakenOver(taken) => self.stretch_deaths += u32::from(taken.during_stretch),
             Kind::Progressed(progressed) => {
                 return self.update_agent(progressed.call, |state, index| state.progress(index, &progressed.progress));
             }
@@ -101,7 +114,7 @@ impl RunState {
                 self.finish(finished.ending.as_ref());
             }
             Kind::Tree(_) => self.tree_unrecorded = false,
-            Kind::ChildLoaded(_) | Kind::Waiting(_) | Kind::TakenOver(_) => {}
+            Kind::ChildLoaded(_) => {}
         }
         Change::Other
     }
@@ -174,12 +187,25 @@ impl RunState {
             issued_at_ms: at_ms,
             ..Agent::default()
         };
-        self.agents.push(AgentState { view, attempt: 0, messages: Vec::new(), phase, tally });
+        self.agents.push(AgentState { view, phase, tally, ..AgentState::default() });
         self.count(phase, |counts| {
             counts.total += 1;
             counts.queued += 1;
         });
         Change::Agent(number)
+    }
+
+    fn begin(&mut self, index: usize, at_ms: u64) {
+        self.agents[index].view.started_at_ms.get_or_insert(at_ms);
+        self.set_status(index, AgentStatus::Running);
+    }
+
+    fn wait(&mut self, index: usize, what: &str) {
+        self.set_status(index, AgentStatus::Queued);
+        let agent = &mut self.agents[index].view;
+        // Its dispatch was taken for its start.
+        agent.started_at_ms.take_if(|_| agent.progress.as_ref().is_none_or(|progress| progress.usage.is_none()));
+        agent.progress.get_or_insert_default().waiting_for = what.into();
     }
 
     fn progress(&mut self, index: usize, progress: &Option<Progress>) {
@@ -206,6 +232,8 @@ impl RunState {
     fn requeue(&mut self, index: usize, requeued: &CallRequeued) {
         let agent = &mut self.agents[index];
         agent.attempt += u32::from(requeued.afresh);
+        agent.workers_lost += u32::from(requeued.worker_lost);
+        agent.has_job = false;
         if requeued.retried.is_some() {
             agent.view.retries += 1;
             agent.view.failure.clone_from(&requeued.retried);
@@ -433,6 +461,11 @@ impl RunState {
     /// The snapshot with every merged call's edits. Empty for a run that works in place.
     pub(crate) fn head(&self) -> &str {
         &self.head
+    }
+
+    /// How many owners have died while the script was in a long stretch of computing.
+    pub(crate) fn stretch_deaths(&self) -> u32 {
+        self.stretch_deaths
     }
 
     pub(crate) fn length(&self) -> u64 {

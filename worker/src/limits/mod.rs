@@ -24,6 +24,7 @@ use crate::providers::Limits;
 
 /// How often a clerk that waits on another process looks again, since the store cannot wake it.
 const POLL: Micros = 15_000;
+const OUTAGE_POLL: Micros = 100_000;
 
 pub(crate) struct Limiter(mpsc::UnboundedSender<Errand>);
 
@@ -155,6 +156,9 @@ impl Clerk {
             || !self.queue.is_empty()
             || self.returned.iter().any(|it| self.limits.tokens_per_minute.is_some() || newsworthy(it));
         let plan = if needs_store { Some(self.visit().await) } else { None };
+        if let Some(Err(StoreError::Unreachable { .. })) = plan {
+            return Some(OUTAGE_POLL);
+        }
         self.in_flight -= self.returned.drain(..).len() as u32;
         let plan = match plan? {
             Ok(plan) => plan,

@@ -96,6 +96,11 @@ impl Providers {
         self.facts(model).prices.is_some() || self.get(&model.provider).is_some_and(Provider::reports_cost)
     }
 
+    /// The models that the configuration gives a price, as `provider/id`.
+    pub fn configured_prices(&self) -> Vec<String> {
+        self.overrides.iter().filter(|(_, facts)| facts.prices.is_some()).map(|(name, _)| name.clone()).collect()
+    }
+
     /// Every variable that may hold a key.
     pub fn key_variables(&self) -> Vec<String> {
         let usual = BUILTINS.iter().flat_map(|builtin| builtin.key_variables).map(|&name| name.to_owned());

@@ -2,6 +2,8 @@
 
 mod listing;
 
+mod team;
+
 use std::collections::BTreeMap;
 
 use convoke_proto::{DRY_RUNNER, Effort, ErrorCode, Failure, Model, ProviderOffer, RunStarted};

@@ -1,12 +1,15 @@
 //! Agent calls on their way to a worker and back.
 
 use convoke_proto::{
-    AgentSpec, CallDispatched, CallProgressed, CallRequeued, DRY_RUNNER, ErrorCode, Failure, Inheritance, Job,
-    JobReport, Origin, Outcome, PauseReason, RunPaused, Suspend, job_end, job_signal, record::Kind,
+    AgentSpec, AgentStatus, CallDispatched, CallProgressed, CallRequeued, CallWaiting, DRY_RUNNER, ErrorCode, Failure,
+    Inheritance, Job, JobEnd, JobReport, Origin, Outcome, PauseReason, RunPaused, Suspend, job_end, job_signal,
+    record::Kind, worker_for,
 };
 
 use super::{Core, Intent, OpenCall, WindDown};
 use crate::run::budget;
+
+const MOST_WORKERS_LOST: u32 = 5;
 
 impl Core {
     pub(super) fn enqueue(&mut self, call: u32, spec: AgentSpec, inheritance: Option<&Inheritance>) {
@@ -21,7 +24,7 @@ impl Core {
         while self.running.len() < slots
             && let Some(call) = self.queue.pop_front()
         {
-            // A call that was cancelled or restarted while it waited has left a stale entry behind.
+            // A call that was adopted, or cancelled or restarted while it waited, has left a stale entry behind.
             let Some(open) = self.open.get(&call).filter(|_| !self.running.contains_key(&call)) else { continue };
             if let Some(mut refusal) = budget::refusal(&self.state, &open.spec, &self.catalog.is_priced) {
                 if let Some(last) = self.state.agent_of_call(call).and_then(|agent| agent.view.failure.as_ref()) {
@@ -48,7 +51,7 @@ impl Core {
             call,
             agent: agent.view.number,
             attempt: agent.attempt,
-            resuming: agent.view.started_at_ms.is_some(),
+            resuming: agent.was_dispatched,
             spec: Some(AgentSpec { timeout_ms, ..open.spec.clone() }),
             cwd: self.started.cwd.clone(),
             sandbox: settings.and_then(|settings| settings.sandbox.clone()),
@@ -64,6 +67,9 @@ impl Core {
 
     pub(super) fn take_report(&mut self, JobReport { call, progress, end }: JobReport) {
         let Some(&intent) = self.running.get(&call) else { return };
+        if progress.is_some() || matches!(end, Some(JobEnd { kind: Some(job_end::Kind::Outcome(_)) })) {
+            self.note_wait(call, None);
+        }
         if progress.is_some() {
             let was_reached = budget::ceiling_is_reached(&self.state);
             self.record(Kind::Progressed(CallProgressed { call, progress }));
@@ -84,8 +90,27 @@ impl Core {
                 self.pause(RunPaused { reason, detail: quota.detail, resets_at_ms: quota.resets_at_ms });
             }
             job_end::Kind::StorageFailed(cause) => self.winding_down = Some(WindDown::Abandoning(cause)),
+            job_end::Kind::WorkerLost(_) if intent == Intent::Keep => self.take_loss(call),
             _ => self.take_back(call, intent),
         }
+    }
+
+    /// Records that a job waits for a worker that meets `need` or, with none, that a worker has it.
+    pub(super) fn note_wait(&mut self, call: u32, need: Option<&str>) {
+        let waits = self.state.agent_of_call(call).is_some_and(|agent| agent.view.status() == AgentStatus::Queued);
+        if self.running.contains_key(&call) && waits != need.is_some() {
+            self.record(Kind::Waiting(CallWaiting { call, waiting_for: need.map(worker_for).unwrap_or_default() }));
+        }
+    }
+
+    /// The job itself may be what kills its workers.
+    fn take_loss(&mut self, call: u32) {
+        if self.state.agent_of_call(call).is_some_and(|agent| agent.workers_lost + 1 < MOST_WORKERS_LOST) {
+            return self.requeue(CallRequeued { call, worker_lost: true, ..CallRequeued::default() });
+        }
+        let message = format!("{MOST_WORKERS_LOST} workers have died or fallen silent while they ran it");
+        let failure = Failure { session_intact: true, ..Failure::new(ErrorCode::WorkerLost, message) };
+        self.settle(call, failure.into(), Origin::Worker);
     }
 
     fn take_outcome(&mut self, call: u32, outcome: Outcome) {
@@ -96,7 +121,8 @@ impl Core {
             && agent.view.retries < open.spec.retries.or(self.state.limits().retries).unwrap_or(0)
             && !self.is_ending()
         {
-            return self.requeue(call, !failure.session_intact, Some(failure.clone()));
+            let (retried, afresh) = (Some(failure.clone()), !failure.session_intact);
+            return self.requeue(CallRequeued { call, retried, afresh, worker_lost: false });
         }
 
         let read = agent.view.progress.as_ref().map_or(0, |progress| progress.messages_read);
@@ -116,15 +142,18 @@ impl Core {
             Intent::Cancel => {
                 self.settle(call, Failure::new(ErrorCode::AgentCancelled, "it was cancelled").into(), Origin::Person);
             }
-            Intent::Keep | Intent::Restart => self.requeue(call, intent == Intent::Restart, None),
+            Intent::Keep | Intent::Restart => {
+                self.requeue(CallRequeued { call, afresh: intent == Intent::Restart, ..CallRequeued::default() });
+            }
         }
     }
 
-    fn requeue(&mut self, call: u32, afresh: bool, retried: Option<Failure>) {
-        if afresh {
+    fn requeue(&mut self, requeued: CallRequeued) {
+        let call = requeued.call;
+        if requeued.afresh {
             self.commit.undone_writes.push(call);
         }
-        self.record(Kind::Requeued(CallRequeued { call, retried, afresh, worker_lost: false }));
+        self.record(Kind::Requeued(requeued));
         self.queue.push_front(call);
     }
 }

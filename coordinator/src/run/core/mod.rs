@@ -17,7 +17,7 @@ mod replay;
 mod requests;
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
     mem::take,
 };
 
@@ -82,6 +82,8 @@ pub(crate) struct Core {
     open: HashMap<u32, Box<OpenCall>>,
     queue: VecDeque<u32>,
     running: BTreeMap<u32, Intent>,
+    /// The calls whose jobs outlived the run's last owner, until the replay reaches them.
+    adopted: HashSet<u32>,
 
     /// Set once the run is on its way to a rest.
     winding_down: Option<WindDown>,
@@ -138,6 +140,10 @@ impl Core {
         let replay::Loaded { state, mut started, first_seen, replay, outcomes } = replay::load(journal)?;
         let workflow = script::parse(&started.script.take().unwrap_or_default())?;
         let args_json = started.args_json.take();
+        // Continuing a run clears its pause, so one that is still there was under way when its owner went.
+        let run = state.header();
+        let pausing =
+            run.pause.clone().filter(|it| run.status() == RunStatus::Running || it.reason() != PauseReason::Checkpoint);
         let mut core = Self {
             engine: Engine::new(limits, &started.cwd)?,
             state,
@@ -160,11 +166,17 @@ impl Core {
             open: HashMap::new(),
             queue: VecDeque::new(),
             running: BTreeMap::new(),
-            winding_down: None,
+            adopted: HashSet::new(),
+            winding_down: pausing.map(WindDown::Pausing),
             stopped_by: String::new(),
         };
         core.requests = core.engine.start(&workflow, args_json.as_deref(), first_seen.budget).into();
         Ok(core)
+    }
+
+    /// Takes these calls to be with the store still, so that they are waited for rather than dispatched again.
+    pub(crate) fn adopt(&mut self, calls: Vec<u32>) {
+        self.adopted.extend(calls);
     }
 
     #[cfg(test)]
@@ -180,6 +192,7 @@ impl Core {
         self.now_ms = now_ms;
         match inbound {
             Inbound::Report(report) => self.take_report(report),
+            Inbound::Waiting { call, need } => self.note_wait(call, need.as_deref()),
             Inbound::Command(command) => command.kind.into_iter().for_each(|kind| self.obey(kind, &command.sender)),
         }
     }

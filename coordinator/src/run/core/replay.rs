@@ -7,7 +7,7 @@ use convoke_proto::{
     record::Kind,
 };
 
-use super::{Core, Delivery, Seen};
+use super::{Core, Delivery, Intent, Seen};
 use crate::{run::RunState, script::ChildRef};
 
 /// What the journal says the script did, and the script has not yet done again.
@@ -104,7 +104,7 @@ impl Core {
         true
     }
 
-    /// Puts a call that had not settled back in the queue.
+    /// Puts a call that had not settled back in the queue, unless its job lives on.
     fn reopen(&mut self, issued: CallIssued) {
         let call = issued.call;
         let status = self.state.agent_of_call(call).map(|agent| agent.view.status());
@@ -112,7 +112,9 @@ impl Core {
         else {
             return;
         };
-        if status == Some(AgentStatus::Running) {
+        if self.adopted.remove(&call) {
+            self.running.insert(call, Intent::Keep);
+        } else if self.state.agent_of_call(call).is_some_and(|agent| agent.has_job) {
             self.record(Kind::Requeued(CallRequeued { call, ..CallRequeued::default() }));
         }
         self.enqueue(call, spec, issued.inheritance.as_deref());

@@ -1,0 +1,36 @@
+//! A team's models. Its workers hold the keys, so they say what there is.
+
+use convoke_proto::{ProviderOffer, WorkerProfile};
+
+use super::Models;
+
+impl Models {
+    /// These names, for the providers of `workers`, newest first. The coordinator's own settings come before theirs.
+    pub(crate) fn with_workers(&self, workers: &[WorkerProfile]) -> Self {
+        let offered = workers.iter().flat_map(|worker| &worker.providers).chain(&self.offers).cloned();
+        // A call may name a provider that no worker has yet. It then waits, and says for what.
+        let awaited = self.missing_keys.keys().map(|name| ProviderOffer { name: name.clone(), ..Default::default() });
+        let mut team = Self { offers: Vec::new(), ..self.clone() };
+        for offer in offered {
+            team.missing_keys.remove(&offer.name.to_lowercase());
+            team.add(offer);
+        }
+        awaited.for_each(|offer| team.add(offer));
+        for worker in workers {
+            team.default = team.default.or_else(|| Some(worker.model.clone()).filter(|model| !model.is_empty()));
+            for (tier, model) in &worker.tiers {
+                team.tiers.entry(tier.clone()).or_insert_with(|| model.clone());
+            }
+        }
+        team.setup_hint = "no worker has offered a model. Start one with a provider's key in its environment, or try \
+                           the workflow without a model: --dry-run"
+            .into();
+        team
+    }
+
+    fn add(&mut self, offer: ProviderOffer) {
+        if self.offer(&offer.name).is_none() {
+            self.offers.push(offer);
+        }
+    }
+}
