@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
 use crate::{
     client::Target,
-    commands::{ListArgs, ServeArgs, TokensCommand, WorkersCommand},
+    commands::{ListArgs, ServeArgs, TokensCommand, WorkerArgs, WorkersCommand},
     units,
 };
 
@@ -113,6 +113,8 @@ pub(crate) enum Command {
     },
     /// Serve gRPC, HTTP and the console on one port
     Serve(ServeArgs),
+    /// Host agents for a team, until a signal or `workers drain` makes it hand them over
+    Worker(WorkerArgs),
     /// List a server's workers and the jobs that wait for them, or drain one
     Workers {
         #[command(subcommand)]

@@ -1,6 +1,7 @@
 //! How the process ends.
 
 use convoke_proto::{Failure, Run, RunStatus};
+use convoke_store::StoreError;
 use serde::{Deserialize, Serialize};
 use tonic::{Code, Status};
 
@@ -58,6 +59,12 @@ impl From<Status> for Error {
             }
             _ => Self::failed(status.message()),
         }
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        Status::from(error).into()
     }
 }
 

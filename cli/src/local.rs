@@ -10,7 +10,7 @@ use convoke_coordinator::{Control, ControlConfig, Mode, Workspaces};
 use convoke_proto::{FileDiff, Limits, TreeState, Worktree};
 use convoke_store::EmbeddedStore;
 use convoke_worker::{
-    Leeway, SandboxHost, Worker, WorkerConfig,
+    Leeway, Providers, SandboxHost, Worker, WorkerConfig,
     workspace::{Worktrees, tree},
 };
 use tokio::task::JoinHandle;
@@ -46,14 +46,7 @@ pub(crate) fn embedded(
 
     let runner_folders = leeway.writable.iter().cloned().chain(project_folder()).collect();
     // Each run's own concurrency is the limit.
-    let slots = Limits::MAX_CONCURRENCY as usize;
-    let worker = WorkerConfig {
-        providers,
-        host: parts.files.host.clone(),
-        worktrees: parts.files.worktrees.clone(),
-        slots,
-        leeway,
-    };
+    let worker = parts.files.worker_config(providers, Limits::MAX_CONCURRENCY, leeway);
     let working = Worker::new(worker, Arc::new(parts.store.clone())).run(parts.store.clone(), shutdown);
     let worker = tokio::spawn(async {
         if let Err(error) = working.await {
@@ -79,9 +72,7 @@ struct Parts {
 impl Parts {
     fn open(folders: &Folders, key_variables: Vec<String>) -> Result<Self, Error> {
         let store = EmbeddedStore::open(&folders.state).map_err(Error::refused)?;
-        let host = Arc::new(SandboxHost::new(folders.private(), key_variables));
-        let worktrees = Worktrees::new(folders.state.join("worktrees"));
-        Ok(Self { store, files: LocalFiles { host, worktrees, private: folders.private() } })
+        Ok(Self { store, files: LocalFiles::new(folders, key_variables) })
     }
 
     fn control(self, config: ControlConfig) -> Control {
@@ -89,10 +80,22 @@ impl Parts {
     }
 }
 
-struct LocalFiles {
+pub(crate) struct LocalFiles {
     host: Arc<SandboxHost>,
     worktrees: Worktrees,
     private: Vec<PathBuf>,
+}
+
+impl LocalFiles {
+    pub(crate) fn new(folders: &Folders, key_variables: Vec<String>) -> Self {
+        let host = Arc::new(SandboxHost::new(folders.private(), key_variables));
+        Self { host, worktrees: Worktrees::new(folders.state.join("worktrees")), private: folders.private() }
+    }
+
+    pub(crate) fn worker_config(&self, providers: Providers, slots: u32, leeway: Leeway) -> WorkerConfig {
+        let (host, worktrees) = (self.host.clone(), self.worktrees.clone());
+        WorkerConfig { providers, host, worktrees, slots: slots as usize, leeway }
+    }
 }
 
 impl Workspaces for LocalFiles {

@@ -8,6 +8,7 @@ mod daemon;
 mod exit;
 mod local;
 mod script_args;
+mod team;
 mod ui;
 mod units;
 

@@ -12,6 +12,7 @@ mod run;
 mod serve;
 mod steer;
 mod tokens;
+mod worker;
 mod workers;
 
 use std::path::Path;
@@ -20,7 +21,9 @@ use clap::CommandFactory;
 use convoke_coordinator::read_script;
 use convoke_proto::{Cancel, Restart, Script, WorkflowSource, agent_command, workflow_source::Source};
 
-pub(crate) use self::{list::ListArgs, serve::ServeArgs, tokens::TokensCommand, workers::WorkersCommand};
+pub(crate) use self::{
+    list::ListArgs, serve::ServeArgs, tokens::TokensCommand, worker::WorkerArgs, workers::WorkersCommand,
+};
 use crate::{
     Outcome,
     args::{Cli, Command},
@@ -52,6 +55,7 @@ pub(crate) async fn execute(Cli { command, json, target }: Cli) -> Outcome {
         Command::Kept { id } => kept::list(target, id, json).await,
         Command::Discard(selection) => kept::discard(target, selection, json).await,
         Command::Rm { ids, discard_work } => steer::remove(target, ids, discard_work, json).await,
+        Command::Worker(args) => worker::work(target, args, json).await,
         Command::Serve(args) => serve::serve(args, json).await,
         Command::Workers { command } => workers::workers(target, command, json).await,
         Command::Tokens { command } => tokens::tokens(target, command, json).await,

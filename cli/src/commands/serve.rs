@@ -24,7 +24,7 @@ use crate::{
     config::Folders,
     daemon::{self, LeewayArgs},
     exit::{Error, Exit},
-    local, ui,
+    local, team, ui,
 };
 
 #[derive(Args)]
@@ -32,6 +32,13 @@ pub(crate) struct ServeArgs {
     /// The address and port to listen on; port 0 takes a free one
     #[arg(long, value_name = "ADDR", env = "CONVOKE_LISTEN", default_value = "127.0.0.1:7420", value_parser = address)]
     listen: SocketAddr,
+    /// Be a team's coordinator, on this Redis. Give a URL that holds a password in the variable, where `ps` does not show it
+    #[arg(long, value_name = "URL", env = "CONVOKE_REDIS_URL", hide_env_values = true)]
+    #[arg(conflicts_with_all = ["permit_write", "permit_sandbox_off"])]
+    redis: Option<String>,
+    /// The folder for large values and finished runs, which a team's coordinators share [default: in Convoke's own]
+    #[arg(long, value_name = "DIR", env = "CONVOKE_BLOBS", requires = "redis")]
+    blobs: Option<PathBuf>,
     /// Serve TLS with this PEM certificate chain
     #[arg(long, value_name = "FILE", env = "CONVOKE_TLS_CERT", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -67,9 +74,14 @@ pub(super) async fn serve(args: ServeArgs, json: bool) -> Outcome {
     let listener = TcpListener::bind(args.listen).map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;
 
-    let (control, worker) = local::embedded(Mode::Served, args.leeway.into(), shutdown.clone())?;
-    // Further gRPC services and HTTP routes join the server here.
-    let services = Default::default();
+    let (control, services, worker) = match args.redis.as_deref().filter(|url| !url.is_empty()) {
+        Some(redis) => team::coordinator(redis, args.blobs.as_deref())
+            .await
+            .map(|(control, services)| (control, services, None))?,
+        None => local::embedded(Mode::Served, args.leeway.into(), shutdown.clone())
+            .map(|(control, worker)| (control, Default::default(), Some(worker)))?,
+    };
+    tokio::spawn(shutdown.clone().run_until_cancelled_owned(control.clone().keep()));
     let local_only = address.ip().is_loopback() && tls.is_none() && !args.behind_proxy;
     let routes =
         http::router(control.clone(), WebConfig { cwd: current_folder()?, console: Console::Embedded, local_only });
@@ -92,7 +104,9 @@ pub(super) async fn serve(args: ServeArgs, json: bool) -> Outcome {
     }
     let served = Server { control, admin_token, services, routes, tls }.serve(listener, shutdown).await;
     served.map_err(|error| Error::failed(format!("the server has stopped: {error}")))?;
-    worker.await.map_err(Error::failed)?;
+    if let Some(worker) = worker {
+        worker.await.map_err(Error::failed)?;
+    }
     Ok(Exit::Done)
 }
 

@@ -1,0 +1,73 @@
+//! `worker`.
+
+use clap::Args;
+use convoke_proto::{DescribeServerRequest, Limits, Role, WorkerProfile};
+use serde_json::json;
+
+use crate::{
+    Outcome,
+    client::{Client, Remote, Target},
+    daemon::{self, LeewayArgs},
+    exit::{Error, Exit},
+    team,
+    ui::{self, text},
+};
+
+#[derive(Args)]
+pub(crate) struct WorkerArgs {
+    /// The team's Redis. Give a URL that holds a password in the variable, where `ps` does not show it
+    #[arg(long, value_name = "URL", env = "CONVOKE_REDIS_URL", hide_env_values = true)]
+    redis: String,
+    /// How many agents it hosts at once
+    #[arg(long, value_name = "N", env = "CONVOKE_SLOTS", default_value_t = 16)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(Limits::MAX_CONCURRENCY)))]
+    slots: u32,
+    /// What `convoke workers` calls it [default: this machine's name]
+    #[arg(long, env = "CONVOKE_WORKER_NAME")]
+    name: Option<String>,
+    #[command(flatten)]
+    leeway: LeewayArgs,
+}
+
+pub(super) async fn work(target: &Target, args: WorkerArgs, json: bool) -> Outcome {
+    let missing = || Error::refused("a worker needs its team's server. Name it with --server URL or CONVOKE_SERVER");
+    let server = target.remote()?.ok_or_else(missing)?;
+    let draining = daemon::prepare()?;
+    check_server(&server).await?;
+    let (mut worker, queue) = team::worker(&args.redis, &server, args.slots, args.leeway.into()).await?;
+    worker.profile.name = args.name.unwrap_or(worker.profile.name);
+
+    announce(queue.id(), &worker.profile, json)?;
+    let worked = worker.run(queue.clone(), draining).await;
+    // If Redis is away, it notices that this worker has gone when it is back.
+    queue.leave().await.ok();
+    worked.map_err(|error| Error::failed(format!("the worker has stopped: {error}")))?;
+    ui::say("Drained.\n");
+    Ok(Exit::Done)
+}
+
+/// Most jobs never need the server, so a wrong address or token would otherwise show only hours later.
+async fn check_server(server: &Remote) -> Result<(), Error> {
+    let described = Client::Remote(server.clone()).describe_server(DescribeServerRequest {}).await?;
+    if !described.team {
+        return Err(Error::refused("that server has a worker of its own and takes no others. Start it with --redis"));
+    }
+    match described.caller.unwrap_or_default().role() {
+        Role::Worker | Role::Admin => Ok(()),
+        _ => {
+            let message = "a worker needs a worker's token. Make one with `convoke tokens create NAME --role worker`";
+            Err(Error { exit: Exit::Unreachable, message: message.into() })
+        }
+    }
+}
+
+fn announce(id: &str, profile: &WorkerProfile, json: bool) -> Result<(), Error> {
+    let providers: Vec<_> = profile.providers.iter().map(|offer| offer.name.as_str()).collect();
+    ui::say(&format!(
+        "Worker {id} has {}. Providers: {}. Runners: {}.\n",
+        text::counted(profile.slots as usize, "slot"),
+        providers.join(", "),
+        profile.runners.join(", ")
+    ));
+    if json { ui::print_json_line(&json!({ "id": id })) } else { Ok(()) }
+}
