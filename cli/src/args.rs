@@ -6,7 +6,10 @@ use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
 use crate::{
     client::Target,
-    commands::{ListArgs, ServeArgs, TokensCommand, WorkerArgs, WorkersCommand},
+    commands::{
+        ListArgs, ModelsCommand, SaveArgs, ServeArgs, SetupArgs, TokensCommand, WorkerArgs, WorkersCommand,
+        WorkflowsCommand,
+    },
     units,
 };
 
@@ -124,6 +127,32 @@ pub(crate) enum Command {
     Tokens {
         #[command(subcommand)]
         command: Option<TokensCommand>,
+    },
+    /// Save a run's script as a workflow that runs by name
+    Save(SaveArgs),
+    /// List the saved and built-in workflows, or show or delete one
+    Workflows {
+        #[command(subcommand)]
+        command: Option<WorkflowsCommand>,
+    },
+    /// Show the models and tiers, or set a tier
+    Models {
+        #[command(subcommand)]
+        command: Option<ModelsCommand>,
+    },
+    /// Give an agent host the tools `workflow` and `workflow_control`, over MCP on standard input and output
+    Mcp {
+        /// The project's folder, for a host that does not start this in it
+        #[arg(long, value_name = "DIR")]
+        cwd: Option<PathBuf>,
+    },
+    /// Register `convoke mcp` with an agent host, and install the skills for writing workflows
+    Setup(SetupArgs),
+    /// Check that a workflow could run here, and say how to mend what would stop it
+    Doctor {
+        /// Also ask each configured model for one word, which costs a little
+        #[arg(long)]
+        live: bool,
     },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },

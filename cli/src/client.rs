@@ -1,5 +1,6 @@
 //! The one handle that commands have on the Control service, whether that is in this process or on a server.
 
+pub(crate) mod catalog;
 mod outage;
 mod remote;
 
@@ -44,6 +45,18 @@ impl Target {
     /// The server, if one is named. Nothing connects until the first call.
     pub(crate) fn remote(&self) -> Result<Option<Remote>, Error> {
         self.url().map(|url| Remote::new(url, self.server_ca.as_deref(), self.allow_plaintext)).transpose()
+    }
+
+    /// The variables that make another process work on the same server. The token is not among them.
+    pub(crate) fn as_variables(&self) -> Result<Vec<(&'static str, String)>, Error> {
+        let Some(server) = self.remote()?.and(self.server.clone()) else { return Ok(Vec::new()) };
+        let authority = self.server_ca.as_ref().and_then(|path| std::path::absolute(path).ok());
+        let variables = [
+            Some(("CONVOKE_SERVER", server)),
+            authority.map(|path| ("CONVOKE_SERVER_CA", path.display().to_string())),
+            self.allow_plaintext.then(|| ("CONVOKE_ALLOW_PLAINTEXT", "1".into())),
+        ];
+        Ok(variables.into_iter().flatten().collect())
     }
 
     /// For commands that start no agent.
@@ -114,6 +127,7 @@ rpcs! {
         resume_run(ResumeRunRequest) -> ResumeRunResponse;
         get_run(GetRunRequest) -> GetRunResponse;
         get_agent(GetAgentRequest) -> GetAgentResponse;
+        get_source(GetSourceRequest) -> GetSourceResponse;
         list_runs(ListRunsRequest) -> ListRunsResponse;
         pause_run(PauseRunRequest) -> PauseRunResponse;
         stop_run(StopRunRequest) -> StopRunResponse;

@@ -15,7 +15,12 @@ use convoke_worker::{ModelConfig, ProviderConfig, Providers, USUAL_KEY_VARIABLES
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Deserializer, de};
 
-use crate::{exit::Error, units};
+use crate::{
+    exit::Error,
+    omp_settings::OmpSettings,
+    ui::{self, Palette, report},
+    units,
+};
 
 const KEEP_RUNS: u32 = 300;
 
@@ -48,7 +53,23 @@ impl Folders {
         self.state.join("tokens").join(port.to_string())
     }
 
-    fn config_file(&self) -> PathBuf {
+    /// Where the host tools put each run's files.
+    pub(crate) fn run_folders(&self) -> PathBuf {
+        self.state.join("exports")
+    }
+
+    pub(crate) fn user(&self) -> UserFolders {
+        let in_home = |folder| Some(env::home_dir()?.join(folder));
+        let claude = env::var_os("CLAUDE_CONFIG_DIR").and_then(|it| path::absolute(it).ok());
+        UserFolders {
+            convoke: Some(self.config.clone()),
+            omp: in_home(".omp/agent"),
+            omp_workflows: in_home(".omp/workflows"),
+            claude: claude.or_else(|| in_home(".claude")),
+        }
+    }
+
+    pub(crate) fn config_file(&self) -> PathBuf {
         self.config.join("config.toml")
     }
 }
@@ -58,11 +79,14 @@ impl Folders {
 pub(crate) struct Config {
     model: Option<String>,
     keep_runs: Option<u32>,
+    exclude_tools: Option<Vec<String>>,
     tiers: BTreeMap<String, String>,
     aliases: BTreeMap<String, String>,
     providers: BTreeMap<String, ProviderConfig>,
     models: BTreeMap<String, ModelConfig>,
     limits: LimitsConfig,
+    #[serde(skip)]
+    omp: OmpSettings,
 }
 
 #[derive(Default, Deserialize)]
@@ -88,6 +112,11 @@ struct LimitsConfig {
 
 impl Config {
     pub(crate) fn load(folders: &Folders) -> Result<Self, Error> {
+        Ok(Self { omp: OmpSettings::load(&folders.user()), ..Self::load_own(folders)? })
+    }
+
+    /// Without omp's settings.
+    pub(crate) fn load_own(folders: &Folders) -> Result<Self, Error> {
         let path = folders.config_file();
         match fs::read_to_string(&path) {
             Ok(text) => Self::parse(&text, &path),
@@ -131,11 +160,8 @@ impl Config {
         let bytes = |mb: NonZeroU32| (mb.get() as usize) << 20;
         let memory_bytes = self.limits.script_memory_mb.map_or(usual.memory_bytes, bytes);
         let total_bytes = self.limits.total_script_memory_mb.map_or(4 * memory_bytes.max(usual.memory_bytes), bytes);
-        let in_home = |folder| Some(env::home_dir()?.join(folder));
-        let claude =
-            env::var_os("CLAUDE_CONFIG_DIR").and_then(|it| path::absolute(it).ok()).or_else(|| in_home(".claude"));
         let prices = providers.clone();
-        let control = ControlConfig {
+        let mut control = ControlConfig {
             models: Arc::new(models),
             is_priced: Arc::new(move |model| prices.is_priced(model)),
             provider_status: convoke_worker::provider_status,
@@ -153,16 +179,13 @@ impl Config {
                 pool: Some(MemoryPool::leak(total_bytes)),
                 stretch: self.limits.script_stretch.map_or(usual.stretch, Duration::from_millis),
             },
-            user_folders: UserFolders {
-                convoke: Some(folders.config.clone()),
-                omp: in_home(".omp/agent"),
-                omp_workflows: in_home(".omp/workflows"),
-                claude,
-            },
+            user_folders: folders.user(),
+            excluded_tools: self.exclude_tools.unwrap_or_else(|| self.omp.excluded_tools.clone()),
             keep_runs: self.keep_runs.unwrap_or(KEEP_RUNS).max(1),
             mode: Mode::Local,
             runner_folders: Vec::new(),
         };
+        self.omp.supply(&mut control).iter().for_each(|note| ui::say(&report::note(note, Palette::stderr())));
         Ok((control, providers))
     }
 }

@@ -2,6 +2,9 @@
 
 mod api;
 mod catalog;
+mod draft;
+pub mod export;
+pub mod host_tools;
 pub mod http;
 mod run;
 mod script;
@@ -9,6 +12,7 @@ pub mod server;
 mod workspaces;
 
 pub use api::{Control, ControlConfig, Mode, json, may_control, new_secret};
-pub use catalog::{Models, PriceCheck, UserFolders, Workflows, read_script};
+pub use catalog::{Models, PriceCheck, UserFolders, Workflows, bind, broken_agent_types, read_script, script_of};
+pub use draft::Draft;
 pub use script::{MemoryPool, SandboxLimits};
 pub use workspaces::Workspaces;

@@ -42,6 +42,7 @@ impl Client {
         if self.remote().is_none() {
             return Ok(self.start_run(request).await?.run.unwrap_or_default());
         }
+        request = self.bind_here(request).await?;
         if request.idempotency_key.is_empty() {
             let random = || getrandom::u64().map_err(|error| Status::internal(error.to_string()));
             request.idempotency_key = format!("{:016x}{:016x}", random()?, random()?);

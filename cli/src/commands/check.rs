@@ -15,9 +15,10 @@ use crate::{
 };
 
 pub(super) async fn check(target: &Target, workflow: &str, json: bool) -> Outcome {
-    let request =
+    let mut request =
         CheckScriptRequest { workflow: workflow_source(workflow)?, cwd: current_folder()?, definitions: None };
     let client = target.client_with_worker()?;
+    client.resolve(&mut request.workflow, &request.cwd).await?;
     let checked = client.check_script(request).await?;
     if json {
         ui::print_json(&json::Checked::from(&checked))?;

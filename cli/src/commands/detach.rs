@@ -11,24 +11,26 @@ use super::{follow::follow, run::Launch};
 use crate::{
     Outcome,
     client::Client,
+    config::Folders,
     daemon::Interrupts,
     exit::{Error, Exit},
-    local, ui,
+    local,
+    omp_settings::OmpSettings,
+    ui,
 };
 
 pub(super) fn spawn(launch: &Launch) -> Result<ResumeRunResponse, Error> {
     let exchange = || -> io::Result<Result<ResumeRunResponse, Error>> {
         let (requests, to_host) = io::pipe()?;
         let (from_host, answers) = io::pipe()?;
-        // The child outlives this process, so there is nothing to wait for.
-        drop(
-            Command::new(std::env::current_exe()?)
-                .arg("host")
-                .stdin(requests)
-                .stdout(answers)
-                .stderr(Stdio::null())
-                .spawn()?,
-        );
+        let mut child = Command::new(std::env::current_exe()?)
+            .arg("host")
+            .stdin(requests)
+            .stdout(answers)
+            .stderr(Stdio::null())
+            .spawn()?;
+        // The child usually outlives this process. If it does not, it must not be left a zombie.
+        std::thread::spawn(move || child.wait());
         let mut to_host = BufWriter::new(to_host);
         serde_json::to_writer(&mut to_host, launch)?;
         to_host.flush()?;
@@ -47,7 +49,10 @@ pub(super) async fn host() -> Outcome {
     let interrupts = Interrupts::listen()?;
     let launched = async {
         let client = Client::Local(local::control_with_worker()?);
-        Ok::<_, Error>((launch.send(&client).await?, client))
+        let mut response = launch.send(&client).await?;
+        // Nobody reads what this process says.
+        response.notes.extend(OmpSettings::load(&Folders::find()?.user()).problems);
+        Ok::<_, Error>((response, client))
     };
     let launched = launched.await;
     ui::print_json_line(&launched.as_ref().map(|(response, _)| response))?;

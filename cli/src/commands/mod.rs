@@ -3,17 +3,22 @@
 mod check;
 mod console;
 mod detach;
+mod doctor;
 mod export;
 mod follow;
 mod kept;
 mod list;
+mod mcp;
+mod models;
 mod read;
 mod run;
 mod serve;
+mod setup;
 mod steer;
 mod tokens;
 mod worker;
 mod workers;
+mod workflows;
 
 use std::path::Path;
 
@@ -22,7 +27,14 @@ use convoke_coordinator::read_script;
 use convoke_proto::{Cancel, Restart, Script, WorkflowSource, agent_command, workflow_source::Source};
 
 pub(crate) use self::{
-    list::ListArgs, serve::ServeArgs, tokens::TokensCommand, worker::WorkerArgs, workers::WorkersCommand,
+    list::ListArgs,
+    models::ModelsCommand,
+    serve::ServeArgs,
+    setup::SetupArgs,
+    tokens::TokensCommand,
+    worker::WorkerArgs,
+    workers::WorkersCommand,
+    workflows::{SaveArgs, WorkflowsCommand},
 };
 use crate::{
     Outcome,
@@ -56,6 +68,12 @@ pub(crate) async fn execute(Cli { command, json, target }: Cli) -> Outcome {
         Command::Discard(selection) => kept::discard(target, selection, json).await,
         Command::Rm { ids, discard_work } => steer::remove(target, ids, discard_work, json).await,
         Command::Worker(args) => worker::work(target, args, json).await,
+        Command::Save(args) => workflows::save(target, args, json).await,
+        Command::Workflows { command } => workflows::workflows(target, command, json).await,
+        Command::Models { command } => models::models(target, command, json).await,
+        Command::Mcp { cwd } => mcp::mcp(target, cwd).await,
+        Command::Setup(args) => setup::setup(target, args, json),
+        Command::Doctor { live } => doctor::doctor(target, live, json).await,
         Command::Serve(args) => serve::serve(args, json).await,
         Command::Workers { command } => workers::workers(target, command, json).await,
         Command::Tokens { command } => tokens::tokens(target, command, json).await,

@@ -28,6 +28,14 @@ pub(super) enum Launch {
 }
 
 impl Launch {
+    /// Leaves the run to the server, or else to a process of its own.
+    pub(super) async fn in_background(self, target: &Target) -> Result<ResumeRunResponse, Error> {
+        match target.remote()? {
+            Some(remote) => self.send(&Client::Remote(remote)).await,
+            None => tokio::task::spawn_blocking(move || detach::spawn(&self)).await.map_err(Error::failed)?,
+        }
+    }
+
     pub(super) async fn send(self, client: &Client) -> Result<ResumeRunResponse, Error> {
         let sent = match self {
             Self::Resume(request) => client.resume_run(request).await,
@@ -116,11 +124,7 @@ fn options(target: &Target, flags: &RunFlags, script_on_stdin: bool) -> Result<R
 
 async fn launch(target: &Target, launch: Launch, flags: &RunFlags, json: bool) -> Outcome {
     if flags.detach {
-        let response = match target.remote()? {
-            Some(remote) => launch.send(&Client::Remote(remote)).await?,
-            None => detach::spawn(&launch)?,
-        };
-        let Some((run, _)) = announce(response, json)? else { return Ok(Exit::Done) };
+        let Some((run, _)) = announce(launch.in_background(target).await?, json)? else { return Ok(Exit::Done) };
         ui::say(&format!("It is running in the background. `convoke watch {}` follows it.\n", run.run_id));
         let printed = if json {
             ui::print_json(&json::Run::with_result(&run))

@@ -1,6 +1,6 @@
 //! The commands that control a run from outside: `pause`, `stop`, `answer`, `cancel`, `restart`, `message` and `rm`.
 
-use convoke_coordinator::json;
+use convoke_coordinator::{export, json};
 use convoke_proto::{
     AgentCommand, AnswerCheckpointRequest, ControlAgentRequest, DeleteRunRequest, PauseRunRequest, Run, RunStatus,
     StopRunRequest, agent_command,
@@ -11,6 +11,7 @@ use crate::{
     Outcome,
     args::AgentId,
     client::Target,
+    config::Folders,
     exit::{Error, Exit},
     ui,
 };
@@ -83,6 +84,8 @@ pub(super) async fn remove(target: &Target, ids: Vec<String>, discard_work: bool
         match client.delete_run(DeleteRunRequest { run_id, discard_work }).await {
             Ok(response) => {
                 ui::say(&format!("Deleted {}.\n", response.run_id));
+                // The host tools' copy of its transcripts, which most runs do not have.
+                export::folder_of(&Folders::find()?.run_folders(), &response.run_id).map(std::fs::remove_dir_all);
                 deleted.push(response.run_id);
             }
             Err(status) => {

@@ -112,6 +112,14 @@ pub(crate) fn write_json_lines(
 pub(crate) fn print_result(json: &str) -> Result<(), Error> {
     let string = serde_json::from_str::<String>(json).ok();
     let shown = if io::stdout().is_terminal() {
+        if let Some(prose) = convoke_coordinator::json::prose(json) {
+            print(|out| writeln!(out, "{}", text::block(prose.trim_end())))?;
+            say(&format!(
+                "{}\n",
+                Palette::stderr().dim("That is the result's report. --json, or a pipe, gives all of it.")
+            ));
+            return Ok(());
+        }
         let pretty =
             || serde_json::from_str::<Value>(json).map_or_else(|_| json.to_owned(), |value| format!("{value:#}"));
         Some(text::block(&string.unwrap_or_else(pretty)))

@@ -450,6 +450,48 @@ pub fn args_from_text(text: &str, source: &str) -> Result<String, String> {
     }
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Workflow<'a> {
+    name: &'a str,
+    description: Option<&'a str>,
+    when_to_use: Option<&'a str>,
+    pub scope: &'static str,
+    path: &'a str,
+    parameters: Option<Embedded<'a>>,
+    shadowed: bool,
+    error: Option<Failure<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    script: Option<&'a str>,
+}
+
+impl<'a> From<&'a proto::SavedWorkflow> for Workflow<'a> {
+    fn from(saved: &'a proto::SavedWorkflow) -> Self {
+        Self {
+            name: &saved.name,
+            description: filled(&saved.description),
+            when_to_use: filled(&saved.when_to_use),
+            scope: match saved.scope() {
+                proto::Scope::Project | proto::Scope::Unspecified => "project",
+                proto::Scope::User => "user",
+                proto::Scope::BuiltIn => "builtin",
+            },
+            path: &saved.path,
+            parameters: saved.parameters_json.as_deref().map(Embedded),
+            shadowed: saved.shadowed,
+            error: saved.problem.as_ref().map(Failure::from),
+            script: saved.script.as_ref().map(|script| script.source.as_str()),
+        }
+    }
+}
+
+/// The text that a result holds for people, as each built-in's does.
+pub fn prose(result_json: &str) -> Option<String> {
+    let fields: std::collections::HashMap<String, &RawValue> = serde_json::from_str(result_json).ok()?;
+    let text = |key: &str| serde_json::from_str::<String>(fields.get(key)?.get()).ok();
+    ["report", "synthesis"].into_iter().filter_map(text).find(|text| !text.trim().is_empty())
+}
+
 pub(crate) fn filled(text: &str) -> Option<&str> {
     Some(text).filter(|text| !text.is_empty())
 }

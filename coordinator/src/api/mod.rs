@@ -47,6 +47,8 @@ pub struct ControlConfig {
     pub provider_status: fleet::ReadLimits,
     /// For what a run leaves unset.
     pub limits: Limits,
+    /// No agent gets these tools.
+    pub excluded_tools: Vec<String>,
     pub sandbox: SandboxLimits,
     pub user_folders: UserFolders,
     /// How many finished runs to keep for each project folder.
@@ -110,6 +112,7 @@ impl Control {
         Catalog {
             models: self.models(),
             is_priced: self.is_priced(),
+            excluded_tools: self.config.excluded_tools.clone(),
             cwd: cwd.into(),
             user_folders: self.config.user_folders.clone(),
             agent_types: self.agent_types(cwd),

@@ -17,7 +17,7 @@ struct Parameters(Object);
 /// Leaves the run's final args in `options.args_json`. Doing it again changes nothing.
 ///
 /// A diff is looked for in `repository`, which is absent where the user's files are on another machine. This blocks.
-pub(crate) fn bind(script: &Script, options: &mut RunOptions, repository: Option<&Path>) -> Result<(), Status> {
+pub fn bind(script: &Script, options: &mut RunOptions, repository: Option<&Path>) -> Result<(), Status> {
     let words = take(&mut options.words);
     if !words.is_empty() && options.args_json.is_some() {
         return Err(Status::invalid_argument("give the args as words or as JSON, not both"));
@@ -129,8 +129,7 @@ impl Parameters {
         let found = diff::find(target.trim(), repository)?;
         args.extend([(key.clone(), found.text.into()), (format!("{key}Source"), found.command.into())]);
         if !found.untracked.is_empty() {
-            let gaps = found.untracked.iter().map(|path| format!("{path} is untracked, so the diff leaves it out"));
-            args.insert("notCovered".into(), gaps.collect());
+            args.insert("untracked".into(), found.untracked.into());
         }
         Ok(())
     }

@@ -13,11 +13,13 @@ use convoke_proto::{
     AgentSpec, DRY_RUNNER, Effort, ErrorCode, Failure, Isolation, Limits, Model, NATIVE_RUNNER, RunStarted, Script,
 };
 
-pub(crate) use self::{agent_types::AgentTypes, arguments::bind, models::Choice, workflows::is_workflow};
+pub(crate) use self::{agent_types::AgentTypes, models::Choice, workflows::is_workflow};
 pub use self::{
+    agent_types::broken as broken_agent_types,
+    arguments::bind,
     models::Models,
     places::UserFolders,
-    workflows::{Workflows, read_script},
+    workflows::{Workflows, read_script, script_of},
 };
 use crate::script::{AgentCall, ChildRef};
 
@@ -29,6 +31,7 @@ pub type PriceCheck = Arc<dyn Fn(&Model) -> bool + Send + Sync>;
 pub(crate) struct Catalog {
     pub(crate) models: Arc<Models>,
     pub(crate) is_priced: PriceCheck,
+    pub(crate) excluded_tools: Vec<String>,
     pub(crate) cwd: PathBuf,
     pub(crate) user_folders: UserFolders,
     pub(crate) agent_types: AgentTypes,
@@ -60,7 +63,7 @@ impl Catalog {
         let efforts = [call.effort, own_suffix, agent_type.effort, suffix_effort];
         let isolation = if call.isolation == Isolation::default() { agent_type.isolation } else { call.isolation };
         let mut tools = agent_type.tools;
-        tools.disallowed.extend(call.disallowed_tools);
+        tools.disallowed.extend(call.disallowed_tools.into_iter().chain(self.excluded_tools.iter().cloned()));
         tools.read_only |= call.read_only;
         Ok(AgentSpec {
             prompt: call.prompt,

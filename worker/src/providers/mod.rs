@@ -110,6 +110,11 @@ impl Providers {
         names
     }
 
+    /// Every variable that may hold a key or an address.
+    pub fn variables(&self) -> Vec<String> {
+        self.key_variables().into_iter().chain(BUILTINS.iter().map(|it| it.url_variable.to_owned())).collect()
+    }
+
     /// The provider of `model`, if it can be called.
     pub(crate) fn serving(&self, model: &Model) -> Result<&Provider, Failure> {
         let provider = self.get(&model.provider).ok_or_else(|| {

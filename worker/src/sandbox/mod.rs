@@ -18,10 +18,11 @@ mod tmpdir;
 mod watchdog;
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
+use convoke_proto::Sandbox;
 use environment::Environment;
 pub use leeway::Leeway;
 #[cfg(target_os = "linux")]
@@ -58,6 +59,32 @@ impl Host {
         tmpdir::release(self, run_id);
     }
 
+    /// Runs a command that does nothing, as an agent in `cwd` would. Says whether git's configuration is guarded too.
+    pub async fn probe(private_dirs: Vec<PathBuf>, cwd: &Path) -> Result<bool, String> {
+        let (host, run_id) = (Arc::new(Self::new(private_dirs, Vec::new())), format!("probe-{}", std::process::id()));
+        let ran = async {
+            let policy = Policy::new(host.clone(), &run_id, cwd, cwd, false, &Sandbox::default())?;
+            let (process, _output) = Process::shell(&policy, "exit 0")?;
+            let exit = process.exit().await;
+            process.kill();
+            match exit.map_err(|error| error.to_string())? {
+                Exit::Code(0) => Ok(host.can_carve_out()),
+                _ => Err("a shell does not start in the sandbox. Check that bash or /bin/sh works".into()),
+            }
+        };
+        let outcome = ran.await;
+        host.release_run(&run_id);
+        outcome
+    }
+
+    /// Whether the kernel can take a path back out of a writable folder.
+    pub(crate) fn can_carve_out(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        return self.launcher.namespace().is_some();
+        #[cfg(target_os = "macos")]
+        true
+    }
+
     fn environment(&self) -> &Environment {
         self.environment.get_or_init(|| Environment::new(std::env::vars_os().collect(), &self.secret_vars))
     }
@@ -74,13 +101,5 @@ impl Host {
     #[cfg(target_os = "linux")]
     pub(crate) fn without_namespaces(self) -> Self {
         Self { launcher: linux::Launcher::without_namespaces(), ..self }
-    }
-
-    /// Whether the kernel can take a path back out of a writable folder.
-    pub(crate) fn can_carve_out(&self) -> bool {
-        #[cfg(target_os = "linux")]
-        return self.launcher.namespace().is_some();
-        #[cfg(target_os = "macos")]
-        true
     }
 }

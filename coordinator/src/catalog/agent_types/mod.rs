@@ -117,6 +117,13 @@ impl AgentTypes {
     }
 }
 
+/// What is wrong with each definition that cannot be used. This blocks.
+pub fn broken(cwd: &Path, user: &UserFolders) -> Vec<String> {
+    let types = AgentTypes::load(cwd, user);
+    let faults = types.entries().filter_map(|entry| entry.definition.as_ref().err());
+    faults.chain(types.folders().filter_map(|folder| folder.unread.as_ref())).cloned().collect()
+}
+
 fn in_background(read: impl FnOnce() -> Vec<Folder> + Send + 'static) -> Pending {
     let reading = thread::spawn(read);
     Pending::new(Box::new(|| reading.join().unwrap_or_else(|fault| panic::resume_unwind(fault))))

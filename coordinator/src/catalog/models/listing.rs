@@ -1,6 +1,6 @@
 //! The models as a person sees them: what each tier is, and what it could be.
 
-use convoke_proto::{ListModelsResponse, ProviderOffer, Tier};
+use convoke_proto::{Failure, ListModelsResponse, ProviderOffer, Tier};
 
 use super::{FAMILIES, Models};
 
@@ -12,7 +12,7 @@ const STRONG_WORDS: [&str; 5] = ["opus", "pro", "ultra", "large", "plus"];
 const DEAREST: f64 = 6.0;
 
 impl Models {
-    pub(crate) fn listing(&self) -> ListModelsResponse {
+    pub fn listing(&self) -> ListModelsResponse {
         let (model, problem) = match self.for_run(None) {
             Ok((model, _)) if model.is_empty() => (model, self.setup_hint.clone()),
             Ok((model, _)) => (model, String::new()),
@@ -24,7 +24,7 @@ impl Models {
             Tier {
                 name: name.into(),
                 model: set.cloned().unwrap_or_default(),
-                problem: set.and_then(|set| self.problem_with(set, &model)).unwrap_or_default(),
+                problem: set.and_then(|set| self.exact(set).err()).map(|it| it.message).unwrap_or_default(),
                 suggested: self.suggest_for(name, &model).unwrap_or_default(),
             }
         };
@@ -38,8 +38,9 @@ impl Models {
         }
     }
 
-    fn problem_with(&self, name: &str, run_model: &str) -> Option<String> {
-        self.named(name, run_model, &mut drop).err().map(|failure| failure.message)
+    /// Any name of a model as `provider/id`, with its `:effort` if it has one.
+    pub fn spell_out(&self, name: &str) -> Result<String, Failure> {
+        self.for_run(Some(name)).map(|(model, _)| model)
     }
 
     /// A model of the run's own provider, so that a suggestion never sends work to another company.

@@ -36,7 +36,7 @@ pub(crate) enum Choice<'a> {
 
 impl Models {
     /// A new run's own model, and the model for its calls that name none. Both are empty if there is no model at all.
-    pub(crate) fn for_run(&self, chosen: Option<&str>) -> Result<(String, String), Failure> {
+    pub fn for_run(&self, chosen: Option<&str>) -> Result<(String, String), Failure> {
         let offered = self.offers.iter().find(|offer| !offer.default_model.is_empty());
         let offered = offered.map(|offer| format!("{}/{}", offer.name, offer.default_model));
         let medium = self.tiers.get("medium").map(String::as_str);

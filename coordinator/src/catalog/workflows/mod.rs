@@ -156,7 +156,8 @@ impl Entry<'_> {
     }
 }
 
-pub(crate) fn script_of(workflow: SavedWorkflow) -> Result<Script, Status> {
+/// Its script, or else why it is broken.
+pub fn script_of(workflow: SavedWorkflow) -> Result<Script, Status> {
     workflow.script.ok_or_else(|| Status::invalid_argument(workflow.problem.unwrap_or_default().to_string()))
 }
 

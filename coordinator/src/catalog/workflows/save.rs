@@ -1,11 +1,6 @@
 //! Saving a workflow as an editable script, and deleting a save.
 
-use std::{
-    fs::{self, Permissions},
-    io::{self, Write},
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::PathBuf};
 
 use convoke_proto::{
     DeleteWorkflowRequest, DeleteWorkflowResponse, Failure, SaveLocation, SaveWorkflowRequest, SaveWorkflowResponse,
@@ -15,6 +10,7 @@ use tonic::Status;
 
 use super::{BUILT_IN_PREFIX, BUILT_INS, Entry, Workflows, near_miss, pick};
 use crate::{
+    Draft,
     catalog::places::{self, PROJECT_WORKFLOWS},
     script,
 };
@@ -57,7 +53,7 @@ impl Workflows {
         }
         let backup = replaced.map(|old| (folder.join(format!("{name}.js.bak")), old));
         for (path, bytes) in backup.iter().chain([&(path.clone(), script.source.into_bytes())]) {
-            replace(&folder, path, bytes)
+            Draft::replace(path, bytes)
                 .map_err(|error| Status::failed_precondition(format!("cannot write {}: {error}", path.display())))?;
         }
         let (workflow, _) = Entry::at(path, scope).load();
@@ -110,13 +106,4 @@ fn check_name(name: &str) -> Result<(), Status> {
         return Ok(());
     };
     Err(Status::invalid_argument(format!("a workflow's name must {fault}")))
-}
-
-/// By a rename, so that a run never reads half a script, and a link in a repository is not written through.
-fn replace(folder: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path).map(drop).map_err(|error| error.error)
 }

@@ -83,6 +83,7 @@ impl Sim {
         let catalog = Catalog {
             models: Arc::new(models),
             is_priced: Arc::new(|model| model.id != "unpriced"),
+            excluded_tools: Vec::new(),
             cwd: "/project".into(),
             user_folders: Default::default(),
             agent_types: Default::default(),

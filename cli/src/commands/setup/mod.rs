@@ -1,0 +1,125 @@
+//! `setup`: registering `convoke mcp` with an agent host, and installing the skills for it.
+
+mod claude;
+mod codex;
+mod skills;
+
+use std::{
+    env,
+    path::{self, PathBuf},
+};
+
+use clap::{Args, ValueEnum};
+use serde_json::json;
+
+use crate::{
+    Outcome,
+    client::Target,
+    config::{Config, Folders},
+    exit::{Error, Exit},
+    ui::{self, Palette, report, text},
+};
+
+/// What the server is called in a host's settings.
+const NAME: &str = "convoke";
+
+#[derive(Args)]
+pub(crate) struct SetupArgs {
+    #[arg(ignore_case = true)]
+    host: Host,
+    /// Take the server and the skills out again
+    #[arg(long)]
+    remove: bool,
+    /// Replace skills of the same names that are not Convoke's, or that have been edited
+    #[arg(long, conflicts_with = "remove")]
+    force: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Host {
+    #[value(alias = "claude-code")]
+    Claude,
+    Codex,
+}
+
+/// How a host starts the server.
+struct Launcher {
+    command: String,
+    /// Set in its environment. None of them is a secret.
+    settings: Vec<(&'static str, String)>,
+    /// The variables that it needs from the host's own environment.
+    inherited: Vec<String>,
+}
+
+pub(super) fn setup(target: &Target, SetupArgs { host, remove, force }: SetupArgs, json: bool) -> Outcome {
+    let home = env::home_dir().ok_or_else(|| Error::refused("there is no home folder. Set HOME"))?;
+    let launcher = (!remove).then(|| Launcher::of(target)).transpose()?;
+    let (title, settings, skills_folder) = match host {
+        Host::Claude => {
+            let moved = folder_in("CLAUDE_CONFIG_DIR");
+            let settings = moved.as_ref().unwrap_or(&home).join(".claude.json");
+            ("Claude Code", settings, moved.unwrap_or_else(|| home.join(".claude")).join("skills"))
+        }
+        Host::Codex => {
+            let own = folder_in("CODEX_HOME").unwrap_or_else(|| home.join(".codex"));
+            ("Codex", own.join("config.toml"), own.join("skills"))
+        }
+    };
+    let registered = match host {
+        Host::Claude => claude::register(&settings, launcher.as_ref())?,
+        Host::Codex => codex::register(&settings, launcher.as_ref())?,
+    };
+    let skills = skills::install(&skills_folder, !remove, force)
+        .map_err(|error| Error::failed(format!("cannot write the skills in {}: {error}", skills_folder.display())))?;
+
+    let said = |changed| match (changed, remove) {
+        (true, false) => "written to",
+        (true, true) => "removed from",
+        (false, false) => "up to date in",
+        (false, true) => "not in",
+    };
+    ui::say(&text::block(&format!("The MCP server is {} {}.\n", said(registered), settings.display())));
+    ui::say(&text::block(&format!("The skills are {} {}.\n", said(skills.changed), skills_folder.display())));
+    for path in &skills.left {
+        let way_out = if remove { "" } else { ". --force replaces it" };
+        let note = format!("{} is not as Convoke wrote it, and was left alone{way_out}", path.display());
+        ui::say(&report::note(&note, Palette::stderr()));
+    }
+    if registered && !remove {
+        ui::say(&format!("Restart {title}, and ask it for a workflow. `convoke doctor` checks that one could run.\n"));
+    }
+    if json {
+        let (settings, folder) = (settings.display().to_string(), skills_folder.display().to_string());
+        let left: Vec<_> = skills.left.iter().map(|path| path.display().to_string()).collect();
+        ui::print_json(
+            &json!({ "settings": settings, "skills": folder, "changed": registered || skills.changed, "left": left }),
+        )?;
+    }
+    Ok(Exit::Done)
+}
+
+impl Launcher {
+    fn of(target: &Target) -> Result<Self, Error> {
+        let own = env::current_exe().and_then(|path| path.canonicalize()).map_err(Error::failed)?;
+        // A package manager's link outlasts an upgrade, and what it points to does not.
+        let on_path = env::split_paths(&env::var_os("PATH").unwrap_or_default())
+            .map(|folder| folder.join(NAME))
+            .find(|path| path.is_absolute() && path.canonicalize().is_ok_and(|real| real == own));
+        let home = folder_in("CONVOKE_HOME").map(|home| ("CONVOKE_HOME", home.display().to_string()));
+
+        let folders = Folders::find()?;
+        let mut inherited = Config::load_own(&folders)?.split(&folders)?.1.variables();
+        inherited.extend(PASSED_ON.split_whitespace().map(str::to_owned));
+        let settings = home.into_iter().chain(target.as_variables()?).collect();
+        Ok(Self { command: on_path.unwrap_or(own).display().to_string(), settings, inherited })
+    }
+}
+
+/// What Convoke reads besides the providers' variables.
+const PASSED_ON: &str = "CONVOKE_SERVER CONVOKE_SERVER_CA CONVOKE_TOKEN CONVOKE_HOME XDG_CONFIG_HOME XDG_DATA_HOME \
+                         CLAUDE_CONFIG_DIR CODEX_HOME BRAVE_API_KEY TAVILY_API_KEY GH_TOKEN GITHUB_TOKEN \
+                         HTTPS_PROXY HTTP_PROXY NO_PROXY SSL_CERT_FILE";
+
+fn folder_in(variable: &str) -> Option<PathBuf> {
+    path::absolute(env::var_os(variable)?).ok()
+}

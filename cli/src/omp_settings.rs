@@ -1,0 +1,208 @@
+//! omp's `settings.json` and `model-tiers.json`, which supply whatever `config.toml` leaves unset.
+//!
+//! All of these files are in the user's home, so nothing in a repository can set any of this.
+
+use std::{
+    collections::BTreeMap,
+    env, fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use convoke_coordinator::{ControlConfig, UserFolders};
+use convoke_proto::Limits;
+use serde_json::{Map, Value};
+
+const MAX_CONCURRENCY: u64 = 16;
+
+#[derive(Default)]
+pub(crate) struct OmpSettings {
+    pub(crate) limits: Limits,
+    pub(crate) excluded_tools: Vec<String>,
+    tiers: BTreeMap<String, String>,
+    pub(crate) web: Web,
+    /// What was left out, each with its file and line.
+    pub(crate) problems: Vec<String>,
+}
+
+/// `web.*`, overridden by `OMP_WORKFLOW_WEB` and its two companions. What is absent was not set.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Web {
+    pub(crate) enabled: Option<bool>,
+    pub(crate) port: Option<u16>,
+    pub(crate) announce: Option<bool>,
+    pub(crate) open: Option<bool>,
+    pub(crate) token: Option<String>,
+    pub(crate) root: Option<PathBuf>,
+}
+
+struct File {
+    path: PathBuf,
+    text: String,
+    fields: Map<String, Value>,
+}
+
+impl OmpSettings {
+    /// As they are for the current folder.
+    pub(crate) fn load(user: &UserFolders) -> Self {
+        Self::read(user, &env::current_dir().unwrap_or_default(), |name| env::var(name).ok())
+    }
+
+    fn read(user: &UserFolders, cwd: &Path, variable: impl Fn(&str) -> Option<String>) -> Self {
+        let mut settings = Self::default();
+        if let Some(home) = &user.omp_workflows {
+            // omp makes a folder for each one that it has run in, so the nearest may hold no settings.
+            let of_project = user.omp_projects(cwd).into_iter().find(|folder| folder.join("settings.json").exists());
+            for folder in [home.clone()].into_iter().chain(of_project) {
+                settings.open(folder.join("settings.json")).inspect(|file| settings.take_settings(file));
+            }
+            settings.open(home.join("model-tiers.json")).inspect(|file| settings.take_tiers(file));
+        }
+        settings.web.take_variables(|name| variable(name).map(|it| it.trim().to_owned()).filter(|it| !it.is_empty()));
+        settings
+    }
+
+    /// Fills the gaps in `config`, and gives all that the user should know was left out.
+    pub(crate) fn supply(mut self, config: &mut ControlConfig) -> Vec<String> {
+        config.limits = config.limits.or(self.limits);
+        self.tiers.retain(|tier, _| !config.models.tiers.contains_key(tier));
+        for (tier, model) in self.tiers {
+            let renamed = model.strip_prefix("google/").map(|id| format!("gemini/{id}"));
+            let spelt = [&model].into_iter().chain(&renamed).find_map(|name| config.models.spell_out(name).ok());
+            // omp reaches models through logins of its own. Such a tier must not stop a run that would work without it.
+            match spelt {
+                Some(name) => drop(Arc::make_mut(&mut config.models).tiers.insert(tier, name)),
+                None if config.models.for_run(None).is_ok_and(|(model, _)| model.is_empty()) => {}
+                None => self.problems.push(format!(
+                    "omp's tier {tier:?} is left out, since {model} cannot be reached from here. \
+                     `convoke models set {tier} MODEL` sets one in its place"
+                )),
+            }
+        }
+        self.problems
+    }
+
+    fn open(&mut self, path: PathBuf) -> Option<File> {
+        let problem = match fs::read_to_string(&path) {
+            Ok(text) if text.trim_start_matches('\u{feff}').trim().is_empty() => return None,
+            Ok(text) => match serde_json::from_str(text.trim_start_matches('\u{feff}')) {
+                Ok(fields) => return Some(File { path, text, fields }),
+                Err(error) => format!("{}:{}: {error}", path.display(), error.line()),
+            },
+            Err(error) if error.kind() == io::ErrorKind::NotFound || !path.exists() => return None,
+            Err(error) => format!("{}: {error}", path.display()),
+        };
+        self.problems.push(format!("{problem}. None of it applies until that is mended"));
+        None
+    }
+
+    /// Each key replaces the one before it whole, `web` too. Other keys are omp's own business.
+    fn take_settings(&mut self, file: &File) {
+        for (key, value) in &file.fields {
+            let number = |least: f64| value.as_f64().filter(|it| *it >= least).map(|it| it as u64);
+            let or_null =
+                |most: u64| if value.is_null() { Some(None) } else { number(1.0).map(|it| Some(it.min(most))) };
+            let limits = &mut self.limits;
+            let (taken, expected) = match key.as_str() {
+                "defaultAgentTimeoutMs" => {
+                    (or_null(u32::MAX.into()).map(|it| limits.agent_timeout_ms = it), "a number from 1, or null")
+                }
+                "defaultTokenBudget" => {
+                    (or_null(1 << 50).map(|it| limits.token_budget = it), "a number from 1, or null")
+                }
+                "defaultConcurrency" => {
+                    (number(1.0).map(|it| limits.concurrency = Some(it.min(MAX_CONCURRENCY) as u32)), "a number from 1")
+                }
+                "defaultAgentRetries" => (
+                    number(0.0).map(|it| limits.retries = Some(it.min(Limits::MAX_RETRIES.into()) as u32)),
+                    "a number from 0",
+                ),
+                "excludeSubagentTools" => (names(value).map(|it| self.excluded_tools = it), "a list of names"),
+                "web" => (value.is_object().then(|| self.web = Web::of(value)), "an object"),
+                _ => continue,
+            };
+            if taken.is_none() {
+                self.problems.push(file.ignored(key, expected));
+            }
+        }
+    }
+
+    fn take_tiers(&mut self, file: &File) {
+        let Some(Value::Object(tiers)) = file.fields.get("tiers") else {
+            return self.problems.push(file.ignored("tiers", r#"an object such as { "small": "provider/id" }"#));
+        };
+        for (tier, model) in tiers {
+            match model.as_str().map(str::trim).filter(|model| !model.is_empty() && !tier.trim().is_empty()) {
+                Some(model) => drop(self.tiers.insert(tier.trim().into(), model.into())),
+                None => self.problems.push(file.ignored(tier, "a model's name")),
+            }
+        }
+    }
+}
+
+impl File {
+    fn ignored(&self, key: &str, expected: &str) -> String {
+        let key = Value::from(key).to_string();
+        let line = self.text.lines().position(|line| line.contains(&key)).unwrap_or(0) + 1;
+        format!("{}:{line}: {key} must be {expected}, and is ignored", self.path.display())
+    }
+}
+
+impl Web {
+    fn of(web: &Value) -> Self {
+        Self {
+            enabled: web["enabled"].as_bool(),
+            port: web["port"].as_f64().filter(|port| *port >= 1.0).map(|port| port as u16),
+            announce: web["announce"].as_bool(),
+            open: web["open"].as_bool(),
+            ..Self::default()
+        }
+    }
+
+    fn take_variables(&mut self, variable: impl Fn(&str) -> Option<String>) {
+        if let Some(switch) = variable("OMP_WORKFLOW_WEB") {
+            self.enabled = Some(!matches!(switch.to_lowercase().as_str(), "0" | "false" | "off"));
+            self.port = switch.parse().ok().filter(|port| *port >= 2).or(self.port);
+        }
+        self.token = variable("OMP_WORKFLOW_WEB_TOKEN");
+        self.root = variable("OMP_WORKFLOW_WEB_ROOT").map(PathBuf::from);
+    }
+}
+
+/// One name in place of a list still excludes that tool.
+fn names(value: &Value) -> Option<Vec<String>> {
+    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let names: Vec<_> = items.iter().filter_map(Value::as_str).flat_map(|it| it.split(',')).map(str::trim).collect();
+    let is_list = !names.is_empty() || items.is_empty();
+    is_list.then(|| names.into_iter().filter(|name| !name.is_empty()).map(str::to_owned).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_project_overrides_the_home_and_the_environment_overrides_both() {
+        let home = tempfile::tempdir().unwrap();
+        let user = UserFolders { omp_workflows: Some(home.path().into()), ..UserFolders::default() };
+        // The start of the SHA-256 of "/no/such/project".
+        let project = home.path().join("projects/project-73147882ee9d");
+        fs::create_dir_all(&project).unwrap();
+        let global = "\u{feff}{\r\n\"defaultConcurrency\": 99.5,\r\n\"defaultTokenBudget\": 5, \"defaultAgentRetries\": 1,\r\n\
+                      \"web\": {\"port\": 81, \"open\": true}}";
+        fs::write(home.path().join("settings.json"), global).unwrap();
+        let own = "{\"defaultTokenBudget\": null,\n\"defaultAgentRetries\": -1,\n\"web\": {\"port\": 82}}";
+        fs::write(project.join("settings.json"), own).unwrap();
+
+        let read = |switch: &str| {
+            OmpSettings::read(&user, "/no/such/project".as_ref(), |name| {
+                (name == "OMP_WORKFLOW_WEB").then(|| switch.into())
+            })
+        };
+        let settings = read("");
+        assert_eq!(settings.limits, Limits { concurrency: Some(16), retries: Some(1), ..Limits::default() });
+        assert_eq!(settings.web, Web { port: Some(82), ..Web::default() });
+        assert!(settings.problems[0].contains("settings.json:2: \"defaultAgentRetries\""), "{:?}", settings.problems);
+        assert_eq!((read("OFF").web.enabled, read("9000").web.port), (Some(false), Some(9000)));
+    }
+}
