@@ -31,7 +31,10 @@ use tower_http::compression::{
 };
 use utoipa::{
     OpenApi,
-    openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme},
+    openapi::{
+        Content, Ref, ResponseBuilder,
+        security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme},
+    },
 };
 use utoipa_axum::router::OpenApiRouter;
 
@@ -88,6 +91,13 @@ fn openapi() -> utoipa::openapi::OpenApi {
         ("header", SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new("x-workflow-token")))),
         ("query", SecurityScheme::ApiKey(ApiKey::Query(ApiKeyValue::new("token")))),
     ]);
+    let error = Content::new(Some(Ref::from_schema_name("ApiError")));
+    let failed = ResponseBuilder::new().description("The request failed.").content("application/json", error).build();
+    for item in document.paths.paths.values_mut() {
+        for operation in [&mut item.get, &mut item.post, &mut item.delete].into_iter().flatten() {
+            operation.responses.responses.insert("default".into(), failed.clone().into());
+        }
+    }
     document
 }
 

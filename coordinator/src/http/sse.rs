@@ -50,7 +50,8 @@ pub(super) fn respond(batches: impl Stream<Item = Result<Vec<Event>, Status>> + 
             None => (vec![event("end", serde_json::Map::new())], None),
         })
     });
-    let events = events.flat_map(stream::iter);
+    // The compressor polls once more after the end.
+    let events = events.flat_map(stream::iter).fuse();
     let events = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default());
     // nginx would otherwise hold events back.
     Ok(([("x-accel-buffering", "no")], events).into_response())
