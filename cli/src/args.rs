@@ -96,9 +96,9 @@ pub(crate) enum Command {
         #[arg(required = true)]
         text: Vec<String>,
     },
-    /// Merge the work that a run's isolated agents left into the working tree
+    /// Merge a run's kept work into the working tree
     Apply(KeptSelection),
-    /// List the work that isolated agents left
+    /// List kept work: that of isolated agents, and the edits of a team's runs
     Kept {
         /// A run's id, or the start of one [default: every run]
         id: Option<String>,
@@ -261,6 +261,8 @@ pub(crate) struct RunFlags {
     /// With off, agents may write anywhere that you can [default: on]
     #[arg(long, value_name = "on|off", hide_possible_values = true, ignore_case = true, help_heading = "Sandbox")]
     pub(crate) sandbox: Option<Switch>,
+    #[command(flatten)]
+    pub(crate) workspace: crate::commands::upload::WorkspaceFlags,
     #[command(flatten)]
     pub(crate) limits: LimitFlags,
 }

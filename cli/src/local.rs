@@ -1,24 +1,18 @@
 //! Local mode: a coordinator, and a worker if need be, in this process, on the embedded store.
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{env, path::PathBuf, sync::Arc};
 
-use convoke_coordinator::{Control, ControlConfig, Mode, Workspaces};
-use convoke_proto::{FileDiff, Limits, TreeState, Worktree};
+use convoke_coordinator::{Control, ControlConfig, Mode};
+use convoke_proto::Limits;
 use convoke_store::EmbeddedStore;
-use convoke_worker::{
-    Leeway, Providers, SandboxHost, Worker, WorkerConfig,
-    workspace::{Worktrees, tree},
-};
+use convoke_worker::{Leeway, Worker, workspace::team::Depot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::{Config, Folders},
     exit::Error,
+    files::{Files, WorkerFiles, depot_in},
     ui,
 };
 
@@ -64,70 +58,24 @@ fn project_folder() -> Option<PathBuf> {
     env::current_dir().ok().filter(|current| !home.starts_with(current))
 }
 
+pub(crate) fn depot(folders: &Folders) -> Depot {
+    depot_in(&folders.state)
+}
+
 struct Parts {
     store: EmbeddedStore,
-    files: LocalFiles,
+    depot: Depot,
+    files: WorkerFiles,
 }
 
 impl Parts {
     fn open(folders: &Folders, key_variables: Vec<String>) -> Result<Self, Error> {
         let store = EmbeddedStore::open(&folders.state).map_err(Error::refused)?;
-        Ok(Self { store, files: LocalFiles::new(folders, key_variables) })
+        let depot = depot(folders);
+        Ok(Self { store, files: WorkerFiles::new(folders, key_variables, depot.link()), depot })
     }
 
     fn control(self, config: ControlConfig) -> Control {
-        Control::new(Arc::new(self.store), Arc::new(self.files), config)
-    }
-}
-
-pub(crate) struct LocalFiles {
-    host: Arc<SandboxHost>,
-    worktrees: Worktrees,
-    private: Vec<PathBuf>,
-}
-
-impl LocalFiles {
-    pub(crate) fn new(folders: &Folders, key_variables: Vec<String>) -> Self {
-        let host = Arc::new(SandboxHost::new(folders.private(), key_variables));
-        Self { host, worktrees: Worktrees::new(folders.state.join("worktrees")), private: folders.private() }
-    }
-
-    pub(crate) fn worker_config(&self, providers: Providers, slots: u32, leeway: Leeway) -> WorkerConfig {
-        let (host, worktrees) = (self.host.clone(), self.worktrees.clone());
-        WorkerConfig { providers, host, worktrees, slots: slots as usize, leeway }
-    }
-}
-
-impl Workspaces for LocalFiles {
-    fn capture_tree(&self, cwd: &Path) -> Result<TreeState, String> {
-        tree::capture(cwd, &self.private).map_err(|error| error.to_string())
-    }
-
-    fn changed_since(&self, state: &TreeState) -> Result<Vec<String>, String> {
-        tree::changed_since(state, &self.private).map_err(|error| error.to_string())
-    }
-
-    fn settle(&self, worktree: &Worktree) -> Option<Worktree> {
-        self.worktrees.settle(worktree)
-    }
-
-    fn exists(&self, worktree: &Worktree) -> bool {
-        self.worktrees.exists(worktree)
-    }
-
-    fn has_checkout(&self, worktree: &Worktree) -> bool {
-        Path::new(&worktree.path).is_dir()
-    }
-
-    fn diff(&self, worktree: &Worktree) -> Result<Vec<FileDiff>, String> {
-        convoke_worker::workspace::diff(worktree).map_err(|error| error.to_string())
-    }
-
-    fn discard(&self, worktree: &Worktree) -> Result<(), String> {
-        self.worktrees.discard(worktree).map_err(|error| error.to_string())
-    }
-
-    fn release(&self, run_id: &str) {
-        self.host.release_run(run_id);
+        Control::new(Arc::new(self.store), Arc::new(Files { depot: self.depot, here: Some(self.files) }), config)
     }
 }

@@ -6,6 +6,7 @@ mod commands;
 mod config;
 mod daemon;
 mod exit;
+mod files;
 mod local;
 mod omp_settings;
 mod script_args;

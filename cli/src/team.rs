@@ -8,14 +8,14 @@ use std::{
 use convoke_coordinator::{Control, ControlConfig, Mode};
 use convoke_proto::{blob_service_client::BlobServiceClient, blob_service_server::BlobServiceServer};
 use convoke_store::{BlobFolder, RedisQueue, RedisStore};
-use convoke_worker::{Leeway, Worker};
+use convoke_worker::{Leeway, Worker, WorkerConfig, workspace::team::Link};
 use tonic::service::Routes;
 
 use crate::{
     client::Remote,
     config::{Config, Folders},
     exit::Error,
-    local::LocalFiles,
+    files::{Files, WorkerFiles, depot_in},
 };
 
 /// Also gives the services that its workers need.
@@ -25,9 +25,10 @@ pub(crate) async fn coordinator(redis: &str, blobs: Option<&Path>) -> Result<(Co
     let blobs = blobs.map_or_else(|| Ok(folders.state.join("blobs")), path::absolute).map_err(Error::refused)?;
     let blobs = BlobFolder::open(&blobs)?;
     let store = RedisStore::open(redis, blobs.clone()).await?;
-    let files = LocalFiles::new(&folders, Vec::new());
+    let depot = depot_in(blobs.path());
+    let files = Files { depot: depot.clone(), here: None };
     let control = Control::new(Arc::new(store), Arc::new(files), ControlConfig { mode: Mode::Team, ..config });
-    Ok((control, Routes::new(BlobServiceServer::new(blobs))))
+    Ok((control, Routes::new(BlobServiceServer::new(blobs)).add_service(depot.service())))
 }
 
 pub(crate) async fn worker(
@@ -39,8 +40,10 @@ pub(crate) async fn worker(
     let folders = Folders::find()?;
     let (config, providers) = Config::load(&folders)?.split(&folders)?;
     let queue = RedisQueue::open(redis, BlobServiceClient::new(server.connection())).await?;
-    let (files, priced_models) = (LocalFiles::new(&folders, providers.key_variables()), providers.configured_prices());
-    let mut worker = Worker::new(files.worker_config(providers, slots, leeway), Arc::new(queue.clone()));
+    let files = WorkerFiles::new(&folders, providers.key_variables(), Link::new(server.connection()));
+    let (shared_roots, priced_models) = (Some(leeway.writable.clone()), providers.configured_prices());
+    let settings = WorkerConfig { shared_roots, ..files.worker_config(providers, slots, leeway) };
+    let mut worker = Worker::new(settings, Arc::new(queue.clone()));
     worker.profile.model = config.models.default.clone().unwrap_or_default();
     worker.profile.tiers = config.models.tiers.clone();
     worker.profile.priced_models = priced_models;

@@ -12,7 +12,9 @@ pub mod server;
 mod workspaces;
 
 pub use api::{Control, ControlConfig, Mode, json, may_control, new_secret};
-pub use catalog::{Models, PriceCheck, UserFolders, Workflows, bind, broken_agent_types, read_script, script_of};
+pub use catalog::{
+    Models, PriceCheck, UserFolders, Workflows, bind, broken_agent_types, definitions, read_script, script_of,
+};
 pub use draft::Draft;
 pub use script::{MemoryPool, SandboxLimits};
-pub use workspaces::Workspaces;
+pub use workspaces::{Drift, Workspaces};

@@ -1,6 +1,6 @@
-use std::path::Path;
+use std::{collections::HashSet, path::Path};
 
-use convoke_proto::{FileDiff, TreeState, Worktree};
+use convoke_proto::{FileDiff, Merge, Snapshot, TreeState, Worktree};
 
 /// The files that agents work on. They belong to the workers' side, so the coordinator is handed this.
 ///
@@ -26,4 +26,36 @@ pub trait Workspaces: Send + Sync + 'static {
 
     /// Removes a finished run's scratch files.
     fn release(&self, run_id: &str);
+
+    fn empty_snapshot(&self) -> Result<Snapshot, String>;
+
+    /// Takes on a new run, and keeps its snapshot and the commits of the run that it resumes.
+    fn admit(&self, run_id: &str, snapshot: Option<&Snapshot>, resumed_from: Option<&str>) -> Result<(), String>;
+
+    /// Lets go of a deleted run's commits.
+    fn forget(&self, run_id: &str, snapshot: &Snapshot);
+
+    /// A file of a snapshot, or its first `limit` bytes.
+    fn read_file(&self, snapshot: &Snapshot, path: &Path, limit: usize) -> Result<Option<Vec<u8>>, String>;
+
+    /// Compares `now` with a run that went from the snapshot `then` to `head`.
+    fn drift(&self, then: &Snapshot, head: &str, now: &Snapshot) -> Result<Drift, String>;
+
+    /// A resumed run's head once it has the edits of `merge` too, but for the `applied` paths. `None` if they conflict.
+    fn bring_back(
+        &self,
+        run_id: &str,
+        store: &str,
+        head: &str,
+        merge: &Merge,
+        applied: &HashSet<String>,
+    ) -> Result<Option<String>, String>;
+}
+
+/// How a user's files now compare with those of an earlier run.
+pub struct Drift {
+    /// Neither as the run found them nor as it left them.
+    pub changed: Vec<String>,
+    /// The run changed these, and the user's have its changes already.
+    pub applied: HashSet<String>,
 }

@@ -17,6 +17,13 @@ impl Worktree {
     }
 }
 
+impl KeptWork {
+    /// The same for every run that has this work.
+    pub fn identity(&self) -> Option<(String, String)> {
+        self.worktree.as_ref().map(|worktree| (worktree.path.clone(), worktree.branch.clone()))
+    }
+}
+
 impl Snapshot {
     /// Work on the server that began at `base`. Its reason is still to be given.
     pub fn work(&self, branch: String, base: &str, commit: &str) -> Worktree {

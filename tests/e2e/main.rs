@@ -12,6 +12,8 @@ mod limits;
 mod resume;
 mod server;
 mod serving;
+mod snapshot_resume;
+mod snapshots;
 mod storage;
 mod terminal;
 mod worktrees;

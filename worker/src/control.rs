@@ -63,8 +63,10 @@ pub(crate) enum Doing {
     Work,
     /// A delay, which a suspension cuts short.
     Delay,
-    /// A wait for a provider's limits, which is also left out of the time limit.
+    /// A wait for a provider's limits or for the workspace, which is also left out of the time limit.
     Queueing,
+    /// Saving finished work, which a suspension lets finish and the time limit leaves out.
+    Saving,
 }
 
 pub(crate) struct Control {
@@ -108,7 +110,7 @@ impl Control {
 
     /// Awaits `future`, and drops it if the job is interrupted first.
     pub(crate) async fn during<T>(&mut self, doing: Doing, future: impl Future<Output = T>) -> Result<T, Halt> {
-        let (began, timed) = (Instant::now(), doing != Doing::Queueing);
+        let (began, timed) = (Instant::now(), matches!(doing, Doing::Work | Doing::Delay));
         let left = self.time_left().filter(|_| timed);
         let mut deadline = pin!(async move {
             match left {
@@ -118,7 +120,7 @@ impl Control {
         });
         let mut future = pin!(future);
         let result = loop {
-            if self.suspended && doing != Doing::Work {
+            if self.suspended && matches!(doing, Doing::Delay | Doing::Queueing) {
                 break Err(Halt::Suspended);
             }
             tokio::select! {
@@ -133,6 +135,15 @@ impl Control {
             self.spent += began.elapsed();
         }
         result
+    }
+
+    /// Awaits the last steps of a job, which only the loss of its lease cuts short.
+    pub(crate) async fn while_leased(&mut self, future: impl Future<Output = ()>) {
+        tokio::select! {
+            biased;
+            () = future => {}
+            () = async { while self.signals.recv().await.is_some() {} } => {}
+        }
     }
 
     /// `None` means that the lease is lost.

@@ -1,6 +1,6 @@
 //! The apalis worker, which hands each job to its runner and ends it exactly once.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, path::PathBuf, sync::Arc, time::Duration};
 
 use apalis::{
     layers::tracing::TraceLayer,
@@ -19,13 +19,17 @@ use crate::{
     sandbox::{Host, Leeway},
     schema::Schemas,
     site::Sites,
-    workspace::Worktrees,
+    sync::blocking,
+    workspace::{Worktrees, team::Checkouts},
 };
 
 pub struct WorkerConfig {
     pub providers: Providers,
     pub host: Arc<Host>,
     pub worktrees: Worktrees,
+    pub checkouts: Arc<Checkouts>,
+    /// The folders under which runs may work in place. `None` allows any, for a worker inside its user's own process.
+    pub shared_roots: Option<Vec<PathBuf>>,
     /// How many jobs it runs at once.
     pub slots: usize,
     pub leeway: Leeway,
@@ -63,8 +67,8 @@ impl Worker {
     pub async fn run(self, jobs: impl Jobs, shutdown: CancellationToken) -> Result<(), WorkerError> {
         let (slots, backend) = (self.profile.slots as usize, jobs.backend(self.profile.clone(), shutdown.clone()));
         let stopped = shutdown.clone().cancelled_owned();
-        let worker = Arc::new(self);
-        WorkerBuilder::new("convoke")
+        let (checkouts, worker) = (self.sites.checkouts.clone(), Arc::new(self));
+        let ended = WorkerBuilder::new("convoke")
             .backend(backend)
             .concurrency(slots)
             .layer(TraceLayer::new().make_span_with(span))
@@ -73,7 +77,9 @@ impl Worker {
                 stopped.await;
                 Ok::<_, WorkerError>(())
             })
-            .await
+            .await;
+        blocking(move || checkouts.clear()).await;
+        ended
     }
 
     /// A job has a task of its own, so that its stream never wakes the backend and its panic fails only itself.

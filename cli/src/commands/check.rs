@@ -6,7 +6,7 @@ use convoke_coordinator::json;
 use convoke_proto::{CheckScriptRequest, CheckScriptResponse, OutlineNode};
 use serde_json::Value;
 
-use super::{current_folder, workflow_source};
+use super::{current_folder, upload, workflow_source};
 use crate::{
     Outcome,
     client::Target,
@@ -15,8 +15,9 @@ use crate::{
 };
 
 pub(super) async fn check(target: &Target, workflow: &str, json: bool) -> Outcome {
-    let mut request =
-        CheckScriptRequest { workflow: workflow_source(workflow)?, cwd: current_folder()?, definitions: None };
+    let cwd = current_folder()?;
+    let definitions = upload::is_team(target).await?.then(|| upload::definitions(&cwd)).transpose()?;
+    let mut request = CheckScriptRequest { workflow: workflow_source(workflow)?, cwd, definitions };
     let client = target.client_with_worker()?;
     client.resolve(&mut request.workflow, &request.cwd).await?;
     let checked = client.check_script(request).await?;

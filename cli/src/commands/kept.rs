@@ -1,12 +1,13 @@
-//! The work that isolated agents leave: `kept`, `apply` and `discard`.
+//! The work that agents leave aside: `kept`, `apply` and `discard`.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, path::Path};
 
 use convoke_coordinator::json;
-use convoke_proto::{DiscardWorkRequest, GetRunRequest, ListRunsRequest, Run};
-use convoke_worker::workspace::{self, Applied};
+use convoke_proto::{DiscardWorkRequest, GetRunRequest, KeptWork, ListRunsRequest, Run, Worktree};
+use convoke_worker::workspace::{self, Applied, team};
 use serde::Serialize;
 
+use super::{current_folder, upload};
 use crate::{
     Outcome,
     args::KeptSelection,
@@ -26,13 +27,17 @@ pub(super) async fn list(target: &Target, run_id: Option<String>, json: bool) ->
 
     let client = target.client()?;
     let mut runs = match run_id {
-        Some(run_id) => vec![get(&client, run_id).await?],
+        Some(run_id) => {
+            let run = get(&client, run_id).await?;
+            fetch_branches(target, &run).await;
+            vec![run]
+        }
         None => client.list_runs(ListRunsRequest::default()).await?.runs,
     };
     // A resumed run lists the work that it reused, so each piece is shown under the newest run that has it.
     let mut seen = HashSet::new();
     for run in &mut runs {
-        run.worktrees.retain(|kept| seen.insert(kept.worktree.as_ref().map(|worktree| worktree.path.clone())));
+        run.worktrees.retain(|kept| seen.insert(kept.identity()));
     }
     runs.retain(|run| !run.worktrees.is_empty());
 
@@ -69,6 +74,7 @@ pub(super) async fn apply(target: &Target, KeptSelection { run, agents }: KeptSe
     let (mut merged, mut exit) = (Vec::new(), Exit::Done);
     for (position, kept) in chosen.iter().enumerate() {
         let (name, worktree) = (report::kept_name(kept, Palette::stderr()), kept.worktree.clone().unwrap_or_default());
+        let worktree = if worktree.is_stored() { bring_home(target, &run, &worktree).await? } else { worktree };
         let (problem, conflicts) = match workspace::apply(&worktree) {
             Ok(Applied::Changed(changed)) => {
                 let what =
@@ -99,6 +105,32 @@ pub(super) async fn apply(target: &Target, KeptSelection { run, agents }: KeptSe
     Ok(exit)
 }
 
+/// Makes branches of the finished work that a server holds, if the run was started from a repository on this machine.
+pub(super) async fn fetch_branches(target: &Target, run: &Run) {
+    let is_ready =
+        |work: &&Worktree| work.is_stored() && !work.reason.is_empty() && Path::new(&work.repository).is_dir();
+    for work in run.worktrees.iter().flat_map(|kept| &kept.worktree).filter(is_ready) {
+        if let Err(error) = bring_home(target, run, work).await {
+            let note = format!("the branch {} is still only on the server: {}", work.branch, error.message);
+            return ui::say(&report::note(&note, Palette::stderr()));
+        }
+    }
+}
+
+async fn bring_home(target: &Target, run: &Run, work: &Worktree) -> Result<Worktree, Error> {
+    let (link, snapshot) = (upload::link(target)?, run.snapshot().cloned().unwrap_or_default());
+    team::bring_home(&link, &snapshot, work, current_folder()?.as_ref()).await.map_err(|it| upload::explain(target, it))
+}
+
+/// Deletes this machine's branches of work that a server has discarded.
+pub(super) fn delete_branches(target: &Target, discarded: &[KeptWork]) -> Result<(), Error> {
+    let elsewhere = discarded.iter().flat_map(|kept| &kept.worktree).filter(|work| work.path.is_empty());
+    for work in elsewhere {
+        team::delete_branch(work, current_folder()?.as_ref()).map_err(|error| upload::explain(target, error))?;
+    }
+    Ok(())
+}
+
 fn conflict(branch: &str, paths: &[String]) -> String {
     let paths: String = paths.iter().map(|path| format!("  {}\n", text::line(path))).collect();
     format!(
@@ -110,6 +142,7 @@ fn conflict(branch: &str, paths: &[String]) -> String {
 pub(super) async fn discard(target: &Target, KeptSelection { run, agents }: KeptSelection, json: bool) -> Outcome {
     let client = target.client()?;
     let discarded = client.discard_work(DiscardWorkRequest { run_id: run.id, agents }).await?.discarded;
+    delete_branches(target, &discarded)?;
     ui::say(&format!("Discarded the work of {}.\n", text::counted(discarded.len(), "agent")));
     if json {
         ui::print_json(&discarded.iter().map(json::KeptWork::from).collect::<Vec<_>>())?;
@@ -117,6 +150,6 @@ pub(super) async fn discard(target: &Target, KeptSelection { run, agents }: Kept
     Ok(Exit::Done)
 }
 
-async fn get(client: &Client, run_id: String) -> Result<Run, Error> {
+pub(super) async fn get(client: &Client, run_id: String) -> Result<Run, Error> {
     Ok(client.get_run(GetRunRequest { run_id, with_agents: false }).await?.run.unwrap_or_default())
 }

@@ -16,6 +16,7 @@ mod serve;
 mod setup;
 mod steer;
 mod tokens;
+pub(crate) mod upload;
 mod worker;
 mod workers;
 mod workflows;

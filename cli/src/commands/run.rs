@@ -9,7 +9,7 @@ use convoke_proto::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{current_folder, detach, follow::follow, script_at, workflow_source};
+use super::{current_folder, detach, follow::follow, kept, script_at, upload, workflow_source};
 use crate::{
     Outcome,
     args::{LimitFlags, ResumeArgs, Reuse, RunFlags, Switch},
@@ -42,9 +42,7 @@ impl Launch {
             Self::Start(request) => (client.start_once(request).await)
                 .map(|run| ResumeRunResponse { outcome: Some(Resumed::Run(run)), ..Default::default() }),
         };
-        // Whatever else went wrong, nothing has run yet.
-        sent.map_err(Error::from)
-            .map_err(|it| if it.exit == Exit::Unreachable { it } else { Error::refused(it.message) })
+        sent.map_err(|status| upload::not_started(status.into()))
     }
 }
 
@@ -122,7 +120,8 @@ fn options(target: &Target, flags: &RunFlags, script_on_stdin: bool) -> Result<R
     })
 }
 
-async fn launch(target: &Target, launch: Launch, flags: &RunFlags, json: bool) -> Outcome {
+async fn launch(target: &Target, mut launch: Launch, flags: &RunFlags, json: bool) -> Outcome {
+    upload::prepare(target, &mut launch, &flags.workspace).await?;
     if flags.detach {
         let Some((run, _)) = announce(launch.in_background(target).await?, json)? else { return Ok(Exit::Done) };
         ui::say(&format!("It is running in the background. `convoke watch {}` follows it.\n", run.run_id));
@@ -140,6 +139,7 @@ async fn launch(target: &Target, launch: Launch, flags: &RunFlags, json: bool) -
     let Some((run, cursor)) = announce(launch.send(&client).await?, json)? else { return Ok(Exit::Done) };
     let mut run = follow(&client, &run.run_id, cursor, Some(interrupts)).await?;
     run.result_json = client.outcome(&run.run_id).await?.result_json;
+    kept::fetch_branches(target, &run).await;
 
     ui::say(&report::ending(&run, Palette::stderr()));
     match &run.result_json {

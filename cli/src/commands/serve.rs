@@ -16,6 +16,7 @@ use convoke_coordinator::{
     server::{AdminToken, Server, Tls},
 };
 use serde_json::json;
+use tonic::service::Routes;
 
 use super::{console, current_folder};
 use crate::{
@@ -78,8 +79,10 @@ pub(super) async fn serve(args: ServeArgs, json: bool) -> Outcome {
         Some(redis) => team::coordinator(redis, args.blobs.as_deref())
             .await
             .map(|(control, services)| (control, services, None))?,
-        None => local::embedded(Mode::Served, args.leeway.into(), shutdown.clone())
-            .map(|(control, worker)| (control, Default::default(), Some(worker)))?,
+        None => {
+            let (control, worker) = local::embedded(Mode::Served, args.leeway.into(), shutdown.clone())?;
+            (control, Routes::new(local::depot(&Folders::find()?).service()), Some(worker))
+        }
     };
     tokio::spawn(shutdown.clone().run_until_cancelled_owned(control.clone().keep()));
     let local_only = address.ip().is_loopback() && tls.is_none() && !args.behind_proxy;

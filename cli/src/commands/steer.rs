@@ -7,6 +7,7 @@ use convoke_proto::{
 };
 use serde_json::json;
 
+use super::kept;
 use crate::{
     Outcome,
     args::AgentId,
@@ -81,8 +82,10 @@ pub(super) async fn remove(target: &Target, ids: Vec<String>, discard_work: bool
     let client = target.client()?;
     let (mut deleted, mut exit) = (Vec::new(), Exit::Done);
     for run_id in ids {
+        let run = if discard_work { kept::get(&client, run_id.clone()).await.ok() } else { None };
         match client.delete_run(DeleteRunRequest { run_id, discard_work }).await {
             Ok(response) => {
+                kept::delete_branches(target, &run.unwrap_or_default().worktrees)?;
                 ui::say(&format!("Deleted {}.\n", response.run_id));
                 // The host tools' copy of its transcripts, which most runs do not have.
                 export::folder_of(&Folders::find()?.run_folders(), &response.run_id).map(std::fs::remove_dir_all);

@@ -152,7 +152,8 @@ pub(crate) fn kept_work(kept: &[KeptWork], palette: Palette) -> String {
         let worktree = kept.worktree.clone().unwrap_or_default();
         let reason =
             if worktree.reason.is_empty() { "its agent has not ended".into() } else { text::line(&worktree.reason) };
-        let places = palette.dim(text::indent(&format!("branch {}\n{}", worktree.branch, worktree.path), "      "));
+        let places =
+            palette.dim(text::indent(format!("branch {}\n{}", worktree.branch, worktree.path).trim_end(), "      "));
         format!("  {}: {reason}\n{places}", kept_name(kept, palette))
     };
     kept.iter().map(entry).collect()
@@ -198,8 +199,11 @@ pub(crate) fn ending(run: &Run, palette: Palette) -> String {
         );
     }
     if !run.worktrees.is_empty() {
-        let agents = text::counted(run.worktrees.len(), "isolated agent");
-        out += &format!("Work by {agents} is kept. `convoke apply {id}` merges it into the working tree.\n");
+        let work = match run.snapshot() {
+            Some(_) => "The agents' work".into(),
+            None => format!("Work by {}", text::counted(run.worktrees.len(), "isolated agent")),
+        };
+        out += &format!("{work} is kept. `convoke apply {id}` merges it into the working tree.\n");
         out += &kept_work(&run.worktrees[..run.worktrees.len().min(LISTED)], palette);
     }
     if let Some(pause) = run.pause.as_ref().filter(|pause| pause.reason() == PauseReason::UsageLimit) {

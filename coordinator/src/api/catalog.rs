@@ -13,7 +13,7 @@ impl Control {
     }
 
     /// In a team, a client's path means nothing on this disk.
-    fn client_folder<'a>(&self, cwd: &'a str) -> Option<&'a Path> {
+    pub(super) fn client_folder<'a>(&self, cwd: &'a str) -> Option<&'a Path> {
         Some(Path::new(cwd)).filter(|cwd| self.config.mode != Mode::Team && cwd.is_absolute())
     }
 

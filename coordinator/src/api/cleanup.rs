@@ -14,6 +14,7 @@ use super::{
 impl Control {
     pub(super) async fn delete(&self, request: DeleteRunRequest) -> Result<String> {
         let (owned, run) = self.take(&request.run_id).await?;
+        let snapshot = run.snapshot().cloned();
         let Run { run_id, cwd, mut worktrees, .. } = run;
         // Work that a resume has reused belongs to both runs, and stays for as long as either does.
         if !worktrees.is_empty() {
@@ -23,9 +24,8 @@ impl Control {
                 .runs
                 .into_iter()
                 .filter(|it| it.run_id != run_id);
-            let shared: HashSet<_> =
-                others.flat_map(|it| it.worktrees).filter_map(|kept| Some(kept.worktree?.path)).collect();
-            worktrees.retain(|kept| kept.worktree.as_ref().is_none_or(|worktree| !shared.contains(&worktree.path)));
+            let shared: HashSet<_> = others.flat_map(|it| it.worktrees).map(|kept| kept.identity()).collect();
+            worktrees.retain(|kept| !shared.contains(&kept.identity()));
         }
         if !worktrees.is_empty() && !request.discard_work {
             return Err(Error::refused(format!(
@@ -37,6 +37,7 @@ impl Control {
             control.discard_all(&worktrees)?;
             owned.delete()?;
             control.workspaces.release(&run_id);
+            snapshot.inspect(|snapshot| control.workspaces.forget(&run_id, snapshot));
             Ok(run_id)
         })
         .await
@@ -75,7 +76,12 @@ impl Control {
                 && run.worktrees.is_empty()
                 && let Some(owned) = self.runs.own(&run.run_id).await?
             {
-                self.blocking(move |_| Ok(owned.delete()?)).await?;
+                self.blocking(move |control| {
+                    owned.delete()?;
+                    run.snapshot().inspect(|snapshot| control.workspaces.forget(&run.run_id, snapshot));
+                    Ok(())
+                })
+                .await?;
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! Checking a script, and starting a new run of one.
 
-use std::{panic::AssertUnwindSafe, path::Path, sync::Arc};
+use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use convoke_proto::{
     Caller, CheckScriptRequest, CheckScriptResponse, DRY_RUNNER, Failure, Limits, Location, Mention, NATIVE_RUNNER,
@@ -33,7 +33,7 @@ impl Control {
         let run = RunStarted { model, default_model, runner: DRY_RUNNER.into(), ..RunStarted::default() };
         let check = |choice: Choice<'_>| self.models().choose(choice, None, &run, &mut drop).err();
         let check_model = |name: &str| check(Choice::Named(name));
-        let agent_types = self.agent_types(&request.cwd);
+        let agent_types = self.agent_types(self.client_folder(&request.cwd), request.definitions.as_ref());
         let check_type = |name: &str| match agent_types.find(name) {
             Ok(agent_type) => check_model(agent_type.model.as_ref()?).map(|failure| Failure {
                 message: format!("the model of the agent type {name:?}: {}", failure.message),
@@ -68,7 +68,7 @@ impl Control {
             ..RunStarted::default()
         };
         let started = self.describe(defaults, script, request.options.unwrap_or_default())?;
-        self.create_once(started, claim).await
+        self.create_once(self.with_files(started).await?, claim).await
     }
 
     pub(super) fn script_of(&self, workflow: Option<WorkflowSource>, cwd: &str) -> Result<Script> {
@@ -84,9 +84,8 @@ impl Control {
     /// The first record of a new run: `base`, with a new id, this script and these options.
     pub(super) fn describe(&self, base: RunStarted, script: Script, options: RunOptions) -> Result<RunStarted> {
         let meta = script::parse(&script)?.meta;
-        if !Path::new(&base.cwd).is_absolute() || !Path::new(&base.cwd).is_dir() {
-            return Err(Error::invalid(format!("the run's folder, {}, is not there", base.cwd)));
-        }
+        let earlier = (!base.run_id.is_empty()).then(|| base.workspace.clone().unwrap_or_default());
+        let workspace = self.workspace_for(&base.cwd, earlier, options.workspace.clone())?;
         let runner = self.runner_for(&base, &options)?;
         let (model, default_model) = match self.models_for(&base, &options) {
             Ok(models) => models,
@@ -113,6 +112,8 @@ impl Control {
             runner,
             settings: Some(settings),
             reuse: None,
+            workspace: Some(workspace),
+            definitions: options.definitions.or(base.definitions),
             ..base
         };
         self.check_ceiling(&started, started.settings.as_ref()).map(|()| started)
@@ -169,6 +170,7 @@ impl Control {
 
     pub(super) async fn create(&self, started: RunStarted, precedent: Option<Precedent>) -> Result<Run> {
         let (run_id, cwd) = (started.run_id.clone(), started.cwd.clone());
+        self.admit_files(&started).await?;
         let first = first_record(started);
         let run = self.runs.create(&run_id, &cwd, first.clone()).await?;
         self.host(run, vec![first], precedent)
@@ -177,18 +179,21 @@ impl Control {
     /// Runs a script as far as it gets with no live call, and stores nothing. Also says how it failed, if it did.
     pub(super) async fn rehearse(
         &self,
-        cwd: &str,
         journal: Vec<Record>,
         precedent: Option<Precedent>,
     ) -> Result<(RunState, Option<Failure>)> {
-        let launch = self.launch(cwd, journal, precedent);
+        let launch = self.launch(journal, precedent);
         let (sender, rehearsed) = oneshot::channel();
         on_script_thread(move || drop(sender.send(launch.rehearse()))).map_err(Error::internal)?;
         Ok(rehearsed.await.map_err(Error::internal)??)
     }
 
-    fn launch(&self, cwd: &str, journal: Vec<Record>, precedent: Option<Precedent>) -> Launch {
-        Launch { journal, precedent, catalog: self.catalog(cwd), sandbox: self.config.sandbox }
+    fn launch(&self, journal: Vec<Record>, precedent: Option<Precedent>) -> Launch {
+        let catalog = match journal.first().and_then(|first| first.kind.as_ref()) {
+            Some(Kind::Started(started)) => self.catalog(started),
+            _ => self.catalog(&RunStarted::default()),
+        };
+        Launch { journal, precedent, catalog, sandbox: self.config.sandbox }
     }
 
     /// Gives a run its thread, and returns the run as it stands.
@@ -199,7 +204,7 @@ impl Control {
         precedent: Option<Precedent>,
     ) -> Result<Run> {
         let view = Run { live: true, ..RunState::fold(&journal).view() };
-        let launch = self.launch(&view.cwd, journal, precedent);
+        let launch = self.launch(journal, precedent);
         let (control, runtime) = (self.clone(), tokio::runtime::Handle::current());
         let (run_id, cwd) = (view.run_id.clone(), view.cwd.clone());
         self.take_fault(&run_id);

@@ -1,23 +1,18 @@
-//! Runs that resume one another: whose journal a resume goes by, and whether that still describes the files.
+//! Runs that resume one another: whose journal a resume goes by.
 
-use std::{collections::HashSet, path::Path};
+use std::collections::HashSet;
 
-use convoke_proto::{
-    AgentStatus, DRY_RUNNER, Isolation, Record, ReuseRule, Run, RunStarted, TreeState, call_issued::Request,
-    record::Kind,
-};
+use convoke_proto::{AgentStatus, DRY_RUNNER, Record, ReuseRule, Run, RunStarted, record::Kind};
 use convoke_store::{Detail, OwnedRun, RunFilter};
 
 use super::{
     Control,
+    drift::TreeCheck,
     error::{Error, Result},
     launch::first_record,
     read::producer,
 };
-use crate::{
-    catalog,
-    run::{Precedent, PrecedentRules, RunState},
-};
+use crate::run::{Precedent, PrecedentRules, RunState};
 
 /// How many of a run's successors a resume of it weighs up. Each costs a run of the script.
 const SUCCESSORS_TRIED: usize = 5;
@@ -28,14 +23,6 @@ pub(super) struct Earlier {
     pub(super) started: RunStarted,
     pub(super) state: RunState,
     pub(super) journal: Vec<Record>,
-}
-
-/// The files as an earlier run left them, and what it takes to compare them with the files now.
-pub(super) struct TreeCheck {
-    tree: TreeState,
-    scripts: Vec<String>,
-    cwd: String,
-    has_isolated_calls: bool,
 }
 
 /// Whether a resume leaves it to the calls' causes what runs again.
@@ -109,7 +96,7 @@ impl Control {
 
     async fn hits_from(&self, earlier: Earlier, new: &RunStarted) -> Result<u32> {
         let (precedent, _) = self.precedent(earlier, new).await?;
-        Ok(self.rehearse(&new.cwd, vec![first_record(new.clone())], precedent).await?.0.reused_calls())
+        Ok(self.rehearse(vec![first_record(new.clone())], precedent).await?.0.reused_calls())
     }
 
     /// What `new` may reuse of `earlier`, and the files that those answers describe.
@@ -130,7 +117,7 @@ impl Control {
                 numbers.iter().filter_map(|&it| Some(producer(&earlier.started.run_id, earlier.state.agent(it)?))),
             );
             numbers.retain(|&number| earlier.state.agent(number).is_none());
-            tree = tree.or_else(|| earlier.tree());
+            tree = tree.or_else(|| earlier.left());
             scripts.extend(earlier.script_paths());
             // A resume that got nothing done, because of a typo perhaps, must not cost the work before it.
             let Some(idle) = earlier.started.reuse.clone().filter(|_| earlier.adds_nothing_for(new)) else { break };
@@ -147,87 +134,31 @@ impl Control {
         let (prefix, keep_failures) = (reuse.rule() == ReuseRule::Prefix, reuse.keep_failures);
         let rules = PrecedentRules { prefix, keep_failures, headless, rerun };
         // A dry run reuses no real answer, whatever the files have been through.
-        let check = tree.filter(|_| earlier.started.runner == new.runner).map(|tree| earlier.check_of(tree, scripts));
+        let check = tree
+            .filter(|_| earlier.started.runner == new.runner)
+            .map(|tree| earlier.check_of(tree, scripts, new.snapshot()));
+        let new = RunStarted { run_id: new.run_id.clone(), workspace: new.workspace.clone(), ..RunStarted::default() };
         self.blocking(move |control| {
+            let head = control.head_for(&earlier, &new)?;
             let precedent =
                 Precedent::new(earlier.journal, &rules, |worktree| control.workspaces.has_checkout(worktree));
-            Ok((Some(precedent), check))
+            Ok((Some(precedent.onto(head)), check))
         })
         .await
-    }
-
-    pub(super) async fn changed_paths(&self, check: Option<TreeCheck>) -> Result<Vec<String>> {
-        let Some(check) = check else { return Ok(Vec::new()) };
-        self.blocking(move |control| Ok(control.compare(&check))).await
-    }
-
-    /// Scripts and agent definitions are left out: editing one is a cause of its own.
-    fn compare(&self, check: &TreeCheck) -> Vec<String> {
-        let TreeCheck { tree, scripts, cwd, .. } = check;
-        let mut changed = match self.differences(check) {
-            Ok(changed) => changed,
-            // Not being able to tell is no reason to assume that nothing has changed.
-            Err(cause) => return vec![format!("{} ({cause})", tree.root)],
-        };
-        let agent_types = self.agent_types(cwd);
-        let scripts: Vec<_> =
-            scripts.iter().map(|script| Path::new(script).canonicalize().unwrap_or(script.into())).collect();
-        changed.retain(|path| {
-            let path = Path::new(&tree.root).join(path);
-            !scripts.contains(&path) && !catalog::is_workflow(&path) && !agent_types.is_definition(&path)
-        });
-        changed
-    }
-
-    fn differences(&self, check: &TreeCheck) -> std::result::Result<Vec<String>, String> {
-        let tree = &check.tree;
-        let mut changed = self.workspaces.changed_since(tree)?;
-        // An isolated agent sees HEAD rather than the working files, so for it a commit is a change too.
-        if check.has_isolated_calls
-            && let now = self.workspaces.capture_tree(Path::new(&check.cwd))?
-            && now.base != tree.base
-        {
-            let uncommitted = tree.files.keys().chain(now.files.keys());
-            changed.extend(uncommitted.filter(|path| tree.files.get(*path) != now.files.get(*path)).cloned());
-            changed.sort();
-            changed.dedup();
-        }
-        Ok(changed)
     }
 }
 
 impl Earlier {
-    /// What to hold against the files before a continued run's finished calls are taken to stand.
-    pub(super) fn tree_check(&self) -> Option<TreeCheck> {
-        Some(self.check_of(self.tree()?, self.script_paths().collect()))
-    }
-
-    fn check_of(&self, tree: TreeState, scripts: Vec<String>) -> TreeCheck {
-        TreeCheck { tree, scripts, cwd: self.started.cwd.clone(), has_isolated_calls: self.has_isolated_calls() }
-    }
-
-    fn kinds(&self) -> impl DoubleEndedIterator<Item = &Kind> {
+    pub(super) fn kinds(&self) -> impl DoubleEndedIterator<Item = &Kind> {
         self.journal.iter().filter_map(|record| record.kind.as_ref())
     }
 
-    /// The files as the run's agents left them, unless it was interrupted before it could look.
-    fn tree(&self) -> Option<TreeState> {
-        let last = self.kinds().rev().find_map(|kind| if let Kind::Tree(tree) = kind { Some(tree) } else { None });
-        last.filter(|_| !self.state.tree_unrecorded()).cloned()
-    }
-
-    fn script_paths(&self) -> impl Iterator<Item = String> {
+    pub(super) fn script_paths(&self) -> impl Iterator<Item = String> {
         self.kinds().filter_map(|kind| match kind {
             Kind::Started(started) => Some(started.script.as_ref()?.path.clone()),
             Kind::ChildLoaded(child) => Some(child.script.as_ref()?.path.clone()),
             _ => None,
         })
-    }
-
-    fn has_isolated_calls(&self) -> bool {
-        let isolated =
-            |request: &Request| matches!(request, Request::Agent(spec) if spec.isolation() == Isolation::Worktree);
-        self.kinds().any(|kind| matches!(kind, Kind::Issued(issued) if issued.request.as_ref().is_some_and(isolated)))
     }
 
     /// Whether this resumed run holds nothing for `new` that its ancestor does not: no answer, turn or edit.

@@ -3,6 +3,7 @@
 mod access;
 mod catalog;
 mod cleanup;
+mod drift;
 mod error;
 mod fleet;
 mod folds;
@@ -20,6 +21,7 @@ mod steer;
 mod stretches;
 mod tokens;
 mod watch;
+mod workspace;
 
 use std::{
     collections::HashMap,
@@ -36,10 +38,7 @@ pub(crate) use self::{
     tokens::{ADMIN, fingerprint},
 };
 pub use self::{access::may_control, tokens::new_secret};
-use crate::{
-    Models, PriceCheck, SandboxLimits, UserFolders, Workspaces,
-    catalog::{AgentTypes, Catalog},
-};
+use crate::{Models, PriceCheck, SandboxLimits, UserFolders, Workspaces};
 
 pub struct ControlConfig {
     pub models: Arc<Models>,
@@ -106,21 +105,6 @@ impl Control {
 
     fn is_priced(&self) -> PriceCheck {
         self.models.read().unwrap_or_else(PoisonError::into_inner).1.clone()
-    }
-
-    fn catalog(&self, cwd: &str) -> Catalog {
-        Catalog {
-            models: self.models(),
-            is_priced: self.is_priced(),
-            excluded_tools: self.config.excluded_tools.clone(),
-            cwd: cwd.into(),
-            user_folders: self.config.user_folders.clone(),
-            agent_types: self.agent_types(cwd),
-        }
-    }
-
-    fn agent_types(&self, cwd: &str) -> AgentTypes {
-        AgentTypes::load(cwd.as_ref(), &self.config.user_folders)
     }
 
     /// Runs work that blocks, such as an owner's writes or a look at the disk, off the async threads.

@@ -62,6 +62,9 @@ impl Control {
             }
         }
         run.worktrees.retain(|kept| kept.worktree.as_ref().is_some_and(|worktree| self.workspaces.exists(worktree)));
+        if self.config.mode == super::Mode::Team {
+            run.worktrees.iter_mut().flat_map(|kept| &mut kept.worktree).for_each(|worktree| worktree.path.clear());
+        }
         run
     }
 

@@ -58,7 +58,10 @@ impl Control {
         let same_text = |new: &Script| {
             run.script.as_ref().is_some_and(|old| (&old.source, &old.meta_json) == (&new.source, &new.meta_json))
         };
+        let workspace =
+            self.workspace_for(&run.cwd, Some(run.workspace.clone().unwrap_or_default()), options.workspace.clone())?;
         Ok(is_by_cause(request.rule(), &request.rerun)
+            && run.workspace.as_ref().is_none_or(|old| old.setup == workspace.setup)
             && request.script.as_ref().is_none_or(same_text)
             && (options.args_json.is_none() || options.args_json == run.args_json)
             && self.runner_for(run, &options)? == run.runner
@@ -83,8 +86,8 @@ impl Control {
         };
         let script = script.or(base.script.take()).unwrap_or_default();
         let reuse = Reuse { resumed_from: base.run_id.clone(), rule, rerun, keep_failures };
-        let mut started =
-            RunStarted { reuse: Some(reuse.clone()), ..self.describe(base, script, options.unwrap_or_default())? };
+        let described = self.with_files(self.describe(base, script, options.unwrap_or_default())?).await?;
+        let mut started = RunStarted { reuse: Some(reuse.clone()), ..described };
 
         let takes_over = !earlier.state.header().status().is_finished() && started.runner != DRY_RUNNER;
         let unfinished = takes_over.then(|| earlier.state.clone());
@@ -99,8 +102,8 @@ impl Control {
         let (precedent, tree_check) = self.precedent(earlier, &started).await?;
         let changed_paths = self.changed_paths(tree_check).await?;
         if plan {
-            let (cwd, plan) = (started.cwd.clone(), ResumePlan { changed_paths, ..ResumePlan::default() });
-            return self.plan(&cwd, vec![first_record(started)], precedent, plan).await;
+            let plan = ResumePlan { changed_paths, ..ResumePlan::default() };
+            return self.plan(vec![first_record(started)], precedent, plan).await;
         }
         if !changed_paths.is_empty() && reuse.rule() != ReuseRule::Anyway {
             return Err(changed_tree(&reuse.resumed_from, &changed_paths));
@@ -129,11 +132,13 @@ impl Control {
         request: &ResumeRunRequest,
         notes: &mut Vec<String>,
     ) -> Result<Resumed> {
-        let changed = self.changed_paths(earlier.tree_check()).await?;
+        let now = request.options.as_ref().and_then(|options| options.workspace.as_ref()?.snapshot.as_ref());
+        let changed = self.changed_paths(earlier.tree_check(now)).await?;
         if !changed.is_empty() {
             let more = if changed.len() > 3 { format!(" and {} more", changed.len() - 3) } else { String::new() };
             notes.push(format!(
-                "its finished calls stand, although files have changed since: {}{more}",
+                "{}, although files have changed since: {}{more}",
+                if now.is_some() { "it goes on with the snapshot that it has" } else { "its finished calls stand" },
                 changed[..changed.len().min(3)].join(", ")
             ));
         }
@@ -145,9 +150,9 @@ impl Control {
             return self.carry_on(owned, earlier, continued).await.map(Resumed::Run);
         }
         let precedent = self.reuse_left(&earlier).await?;
-        let Earlier { started, mut journal, .. } = earlier;
+        let mut journal = earlier.journal;
         journal.push(Record { at_ms: now_ms(), kind: Some(continued) });
-        self.plan(&started.cwd, journal, precedent, ResumePlan { continues: true, ..ResumePlan::default() }).await
+        self.plan(journal, precedent, ResumePlan { continues: true, ..ResumePlan::default() }).await
     }
 
     /// Hosts a run again under its own id, after a record that says `why`.
@@ -172,14 +177,8 @@ impl Control {
         }
     }
 
-    async fn plan(
-        &self,
-        cwd: &str,
-        journal: Vec<Record>,
-        precedent: Option<Precedent>,
-        plan: ResumePlan,
-    ) -> Result<Resumed> {
-        let (state, error) = self.rehearse(cwd, journal, precedent).await?;
+    async fn plan(&self, journal: Vec<Record>, precedent: Option<Precedent>, plan: ResumePlan) -> Result<Resumed> {
+        let (state, error) = self.rehearse(journal, precedent).await?;
         let kept = |agent: &Agent| matches!(agent.status(), AgentStatus::Done | AgentStatus::Error);
         let (hits, misses) = state.agents().map(|agent| present_agent(agent, false)).partition(kept);
         Ok(Resumed::Plan(ResumePlan { hits, misses, error, ..plan }))

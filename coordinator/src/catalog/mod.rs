@@ -3,17 +3,24 @@
 mod agent_types;
 mod arguments;
 mod diff;
+mod files;
 mod models;
 mod places;
 mod workflows;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 use convoke_proto::{
-    AgentSpec, DRY_RUNNER, Effort, ErrorCode, Failure, Isolation, Limits, Model, NATIVE_RUNNER, RunStarted, Script,
+    AgentSpec, DRY_RUNNER, Definitions, Effort, ErrorCode, Failure, Isolation, Limits, Model, NATIVE_RUNNER,
+    RunStarted, Script,
 };
 
-pub(crate) use self::{agent_types::AgentTypes, models::Choice, workflows::is_workflow};
+pub(crate) use self::{
+    agent_types::AgentTypes,
+    files::Files,
+    models::Choice,
+    workflows::{is_workflow, is_workflow_in},
+};
 pub use self::{
     agent_types::broken as broken_agent_types,
     arguments::bind,
@@ -32,8 +39,8 @@ pub(crate) struct Catalog {
     pub(crate) models: Arc<Models>,
     pub(crate) is_priced: PriceCheck,
     pub(crate) excluded_tools: Vec<String>,
-    pub(crate) cwd: PathBuf,
-    pub(crate) user_folders: UserFolders,
+    pub(crate) workflows: Workflows,
+    pub(crate) files: Files,
     pub(crate) agent_types: AgentTypes,
 }
 
@@ -86,12 +93,19 @@ impl Catalog {
 
     pub(crate) fn read_child(&self, child: &ChildRef) -> Result<Script, Failure> {
         match child {
-            ChildRef::Path(path) => read_script(&self.cwd.join(path)),
-            ChildRef::Saved(name) => Workflows::new(Some(&self.cwd), &self.user_folders)
+            ChildRef::Path(path) => self.files.read_script(path, &self.workflows),
+            ChildRef::Saved(name) => self
+                .workflows
                 .runnable(name)
                 .map_err(|status| Failure::new(ErrorCode::ScriptValidationError, status.message())),
         }
     }
+}
+
+/// What a script in `cwd` can name, for a server that cannot see this disk. This blocks.
+pub fn definitions(cwd: &Path, user: &UserFolders) -> Definitions {
+    let agent_types = AgentTypes::load(Some(cwd), user);
+    Definitions { workflows: Workflows::new(Some(cwd), user).files(), agent_types_json: agent_types.to_json() }
 }
 
 /// Why a cost ceiling could not be kept with this model, if it could not.

@@ -145,7 +145,8 @@ pub(crate) fn close(
         records.push(record);
     };
     kinds.into_iter().for_each(|kind| record(state, kind));
-    if state.tree_unrecorded() {
+    // The journal itself says what became of a snapshot.
+    if state.tree_unrecorded() && state.header().snapshot().is_none() {
         let tree = workspaces.capture_tree(Path::new(&state.header().cwd)).map_or_else(
             |cause| Kind::Notice(format!("a resume will not be able to tell whether files have changed: {cause}")),
             Kind::Tree,

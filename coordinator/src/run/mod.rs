@@ -13,7 +13,7 @@ mod timeline;
 
 pub(crate) use budget::standings;
 pub(crate) use driver::{Driver, Launch, Stopwatch, close, on_script_thread};
-pub(crate) use precedent::{Precedent, PrecedentRules};
+pub(crate) use precedent::{Head, Precedent, PrecedentRules};
 pub(crate) use question::read_answer;
 pub(crate) use state::{AgentState, Change, RunState};
 pub(crate) use timeline::Timeline;

@@ -4,12 +4,13 @@
 //!    delivered so far, both in the old journal's order. If the old call succeeded, it is a hit.
 //! 2. Hits are delivered in their old order, and all of them before any live outcome.
 //! 3. After that every call runs live, since the script could not have reached it without a live outcome.
-//! 4. A match is a miss if it was issued after a write to the shared store that has not been brought back.
+//! 4. A hit brings back its writes to the shared store and its edits to the run's head. A match is a miss if it was
+//!    issued after such a write that has not been brought back, or if its own edits no longer fit.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use convoke_proto::{
-    CallRef, CallSettled, ErrorCode, Inheritance, Origin, Outcome, Progress, Record, Usage, Worktree,
+    AgentSpec, CallRef, CallSettled, ErrorCode, Inheritance, Merge, Origin, Outcome, Progress, Record, Usage, Worktree,
     call_issued::Request, record::Kind,
 };
 
@@ -35,6 +36,25 @@ pub(crate) struct Precedent {
     missing_writes: BTreeSet<u32>,
     hits_so_far: usize,
     missed: bool,
+    head: Option<Head>,
+    /// The calls of the waiting hits that have edits, in case those no longer fit.
+    with_edits: HashMap<u32, AgentSpec>,
+}
+
+/// The new run's head, as its hits have left it.
+pub(crate) struct Head {
+    pub(crate) commit: String,
+    pub(crate) bring_back: Box<BringBack>,
+}
+
+/// Gives a head with the edits of an earlier merge made on it, unless they conflict.
+type BringBack = dyn Fn(&str, &Merge) -> Result<Option<String>, String> + Send;
+
+/// What has become of a call that was taken for a hit.
+pub(super) enum Due {
+    Hit(Box<CallSettled>),
+    /// With why its edits could not be brought back.
+    Miss(u32, Box<AgentSpec>, String),
 }
 
 struct OldCall {
@@ -73,7 +93,7 @@ impl Precedent {
     /// `journal` must have its payloads.
     pub(crate) fn new(journal: Vec<Record>, rules: &PrecedentRules, exists: impl Fn(&Worktree) -> bool) -> Self {
         let mut run_id = String::new();
-        let mut drafts = BTreeMap::new();
+        let mut drafts = BTreeMap::<u32, Draft>::new();
         let mut missing_writes = BTreeSet::new();
         let mut place = 0;
         for kind in journal.into_iter().filter_map(|record| record.kind) {
@@ -105,6 +125,10 @@ impl Precedent {
                     if settled.outcome.as_ref().is_some_and(|outcome| !outcome.writes.is_empty()) {
                         missing_writes.insert(place);
                     }
+                    let own = drafts.get(&settled.call).map(|draft| &draft.progress);
+                    if settled.progress.as_ref().or(own).is_some_and(|progress| progress.merged.is_some()) {
+                        missing_writes.insert(place);
+                    }
                     drafts.entry(settled.call).and_modify(|draft| draft.settled = Some((place, settled)));
                 }
                 _ => {}
@@ -118,14 +142,33 @@ impl Precedent {
             same_key.push_back(OldCall { index, after, legacy: draft.legacy(rules, &exists) });
         }
         let hits = BTreeMap::new();
-        Self { prefix: rules.prefix, unmatched, hits, last_delivered: 0, missing_writes, hits_so_far: 0, missed: false }
+        Self {
+            prefix: rules.prefix,
+            unmatched,
+            hits,
+            last_delivered: 0,
+            missing_writes,
+            hits_so_far: 0,
+            missed: false,
+            head: None,
+            with_edits: HashMap::new(),
+        }
+    }
+
+    pub(crate) fn onto(self, head: Option<Head>) -> Self {
+        Self { head, ..self }
     }
 
     /// Matches a new call. A hit comes back from [`Self::next_hit`] in its turn.
-    pub(super) fn consider(&mut self, call: u32, key: &[u8]) -> Verdict {
+    pub(super) fn consider(&mut self, call: u32, key: &[u8], request: &Request) -> Verdict {
         match self.take_match(key) {
             Some(Legacy::Outcome { place, mut settled }) => {
                 settled.call = call;
+                if let Request::Agent(spec) = request
+                    && settled.progress.as_ref().is_some_and(|progress| progress.merged.is_some())
+                {
+                    self.with_edits.insert(call, spec.clone());
+                }
                 self.hits.insert(place, settled);
                 self.hits_so_far += 1;
                 Verdict::Hit
@@ -137,11 +180,18 @@ impl Precedent {
         }
     }
 
-    pub(super) fn next_hit(&mut self) -> Option<Box<CallSettled>> {
-        let (place, settled) = self.hits.pop_first()?;
+    pub(super) fn next_hit(&mut self) -> Option<Due> {
+        let (place, mut settled) = self.hits.pop_first()?;
+        if let Some(((spec, head), progress)) =
+            self.with_edits.remove(&settled.call).zip(self.head.as_mut()).zip(settled.progress.as_mut())
+            && let Err(why) = head.take_in(progress)
+        {
+            self.missed = true;
+            return Some(Due::Miss(settled.call, Box::new(spec), why));
+        }
         self.last_delivered = place;
         self.missing_writes.remove(&place);
-        Some(settled)
+        Some(Due::Hit(settled))
     }
 
     fn take_match(&mut self, key: &[u8]) -> Option<Legacy> {
@@ -151,6 +201,17 @@ impl Precedent {
         let saw_missing_write = self.missing_writes.first().is_some_and(|&place| place <= old.after);
         let outside_prefix = self.prefix && (self.missed || old.index != self.hits_so_far);
         (!saw_missing_write && !outside_prefix).then_some(old.legacy)
+    }
+}
+
+impl Head {
+    /// Makes a hit's edits again, and has its progress say what that did to this head.
+    fn take_in(&mut self, progress: &mut Progress) -> Result<(), String> {
+        let Some(old) = progress.merged.take() else { return Ok(()) };
+        let to = (self.bring_back)(&self.commit, &old)?.ok_or("they conflict with the files as they are now")?;
+        let from = std::mem::replace(&mut self.commit, to.clone());
+        progress.merged = (from != to).then(|| Box::new(Merge { from, to }));
+        Ok(())
     }
 }
 

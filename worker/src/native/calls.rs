@@ -37,7 +37,10 @@ impl Session<'_> {
 
         self.control.proceed()?;
         let ids = batch.iter().map(|(call, _)| call.id.clone()).collect();
-        self.record.save([Kind::ToolsStarted(ToolsStarted { ids })]).await?;
+        let uses_files = batch.iter().any(|(call, _)| tools::touches_workspace(&call.name));
+        let may_edit = uses_files && batch.iter().any(|(call, _)| !tools::is_read_only(&call.name));
+        let opened = if uses_files { self.site.open(self.control).await? } else { None };
+        self.record.save_with([Kind::ToolsStarted(ToolsStarted { ids })], opened).await?;
         let toolbox = self.toolbox;
         let running =
             stream::iter(batch)
@@ -47,7 +50,8 @@ impl Session<'_> {
                 .buffered(SIDE_BY_SIDE)
                 .try_collect::<Vec<_>>();
         let results = self.control.during(Doing::Work, running).await??;
-        Ok(self.record.save(results).await?)
+        let edits = if may_edit { self.site.save(&mut self.record.progress, self.control).await? } else { None };
+        Ok(self.record.save_with(results, edits).await?)
     }
 
     /// The arguments to run a call with, or else its result, which needs no tool.

@@ -16,6 +16,7 @@ use convoke_store::{LeaseHandle, SharedState};
 use genai::chat::Tool;
 use serde_json::Value;
 
+pub(crate) use self::prompt::GUIDANCE_FILES;
 use self::{gateway::Gateways, history::user, record::Record, session::Session};
 use crate::{
     Api, Providers, WorkerConfig,
@@ -76,9 +77,11 @@ impl Native {
             None => Vec::new(),
         };
 
-        let Place { workspace, cwd, preview } = site.enter(&mut record.progress, control).await?;
+        let saved = inherited.iter().rev().find_map(|entry| entry.edits.clone()).or_else(|| record.edits.clone());
+        saved.into_iter().for_each(|edits| site.carry_on_from(*edits));
+        let Place { workspace, cwd, preview, is_copy, .. } = site.enter(&mut record.progress, control).await?;
         let guidance = blocking(move || prompt::guidance(&preview.root, &preview.cwd)).await;
-        let location = prompt::location(spec, &cwd);
+        let location = prompt::location(spec, &cwd, is_copy);
         let (limits, sandbox) = (spec.tools.clone().unwrap_or_default(), job.sandbox.clone().unwrap_or_default());
         let scope = ToolScope { run_id: job.run_id.clone(), workspace, cwd, limits, sandbox };
         let toolbox = Toolbox::new(self.host.clone(), scope, record.handle.clone());
@@ -111,6 +114,7 @@ impl Native {
             fixed_bytes,
             location,
             control,
+            site,
             record,
         };
         let result = async {

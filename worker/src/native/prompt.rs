@@ -41,7 +41,7 @@ Carry on from them without redoing finished work.";
 pub(super) const NOTES_CUT_OFF: &str = "The notes break off there, unfinished. These are the steps, shortened:";
 
 const GUIDANCE_HEADING: &str = "The project's instructions for agents";
-const GUIDANCE_FILES: [&str; 4] = ["AGENTS.md", "agents.md", "CLAUDE.md", "claude.md"];
+pub(crate) const GUIDANCE_FILES: [&str; 4] = ["AGENTS.md", "agents.md", "CLAUDE.md", "claude.md"];
 const MAX_GUIDANCE_BYTES: u64 = 32 * 1024;
 
 /// The instructions at the workspace's root, and at the working directory if that has its own.
@@ -69,10 +69,13 @@ pub(super) fn is_guidance(text: &str) -> bool {
     text.starts_with(GUIDANCE_HEADING)
 }
 
-pub(super) fn location(spec: &AgentSpec, cwd: &Path) -> String {
+pub(super) fn location(spec: &AgentSpec, cwd: &Path, is_copy: bool) -> String {
     let mut text = format!("Working directory: {}", cwd.display());
-    if spec.isolation() == Isolation::Worktree {
+    if is_copy || spec.isolation() == Isolation::Worktree {
         text += "\nIt is in a private checkout. Work there, even if the task names a path in the original repository.";
+    }
+    if is_copy {
+        text += " Others have these files elsewhere, so give relative paths in your reply. Files that git ignores are not kept.";
     }
     if spec.tools.as_ref().is_some_and(|tools| tools.read_only) {
         text += "\nYou may not change its files.";

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use convoke_proto::{
-    CallRef, Isolation, Job, MessageSource, Progress, TranscriptEntry, Usage, now_ms, transcript_entry::Kind,
+    CallRef, Edits, Isolation, Job, MessageSource, Progress, TranscriptEntry, Usage, now_ms, transcript_entry::Kind,
 };
 use convoke_store::{LeaseHandle, Result};
 
@@ -18,12 +18,21 @@ pub(super) struct Record {
     pub progress: Progress,
     /// The call may have written to the shared store.
     pub wrote_shared: bool,
+    /// The files as this attempt last saved them, if it works in a checkout of its own.
+    pub edits: Option<Box<Edits>>,
 }
 
 impl Record {
     pub(super) fn new(job: &Job, handle: Arc<dyn LeaseHandle>) -> Self {
         let progress = Progress { waiting_for: String::new(), ..job.progress.clone().unwrap_or_default() };
-        Self { handle, attempt: job.attempt, history: History::default(), progress, wrote_shared: job.resuming }
+        Self {
+            handle,
+            attempt: job.attempt,
+            history: History::default(),
+            progress,
+            wrote_shared: job.resuming,
+            edits: None,
+        }
     }
 
     /// Reads what earlier jobs saved, and says whether there was anything.
@@ -49,6 +58,7 @@ impl Record {
         let edits = |name: &str| tools::touches_workspace(name) && !tools::is_read_only(name);
         if isolation == Isolation::Worktree
             && self.progress.worktree.is_none()
+            && entries.iter().all(|it| it.edits.is_none())
             && entries.iter().any(|it| calls(it, edits))
         {
             entries.clear();
@@ -66,7 +76,19 @@ impl Record {
     }
 
     pub(super) async fn save(&mut self, steps: impl IntoIterator<Item = Kind>) -> Result<()> {
-        let entries = steps.into_iter().map(|kind| self.entry(Some(kind), None)).collect();
+        self.save_with(steps, None).await
+    }
+
+    /// Saves steps and the files as they left them, in one write.
+    pub(super) async fn save_with(
+        &mut self,
+        steps: impl IntoIterator<Item = Kind>,
+        edits: Option<Edits>,
+    ) -> Result<()> {
+        let mut entries: Vec<_> = steps.into_iter().map(|kind| self.entry(Some(kind), None)).collect();
+        if let Some(last) = entries.last_mut() {
+            last.edits = edits.map(Box::new);
+        }
         self.append(entries).await
     }
 
@@ -101,7 +123,7 @@ impl Record {
         TranscriptEntry { at_ms: now_ms(), attempt: self.attempt, usage, kind, edits: None }
     }
 
-    fn take_in(&mut self, entry: TranscriptEntry) {
+    fn take_in(&mut self, mut entry: TranscriptEntry) {
         if let Some(usage) = entry.usage {
             *self.progress.usage.get_or_insert_default() += usage;
         }
@@ -109,6 +131,7 @@ impl Record {
         self.progress.used_workspace |= calls(&entry, tools::touches_workspace);
         self.wrote_shared |= calls(&entry, tools::writes_shared);
         if entry.attempt == self.attempt {
+            self.edits = entry.edits.take().or(self.edits.take());
             self.history.push(entry);
         }
         self.progress.messages_read = self.history.messages_read;

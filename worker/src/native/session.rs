@@ -18,6 +18,7 @@ use crate::{
     model::{self, Message},
     providers::{ModelFacts, Provider},
     schema::{OUTPUT_TOOL, Schema},
+    site::Site,
     text::clip,
     tools::Toolbox,
 };
@@ -41,6 +42,7 @@ pub(super) struct Session<'a> {
     /// Where the agent works, which it is told again if that has changed since its last job.
     pub location: String,
     pub control: &'a mut Control,
+    pub site: &'a mut Site,
     pub record: &'a mut Record,
 }
 

@@ -75,6 +75,9 @@ fn sandbox_exec(policy: &Policy, tmpdir: &Path) -> Vec<OsString> {
     if policy.private.iter().any(|private| policy.has_workspace_in(private)) {
         rule("allow file-read-data file-write*", "subpath", &policy.workspace);
     }
+    if let Some(lent) = policy.lent() {
+        rule("allow file-read-data", "subpath", &lent);
+    }
     for frozen in grants.frozen.iter().chain(policy.read_only.then_some(&policy.workspace)) {
         rule("deny file-write*", "subpath", frozen);
     }

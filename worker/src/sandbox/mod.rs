@@ -36,6 +36,7 @@ use watchdog::Watchdog;
 /// What the sandboxes of one process share. It does nothing until a tool runs.
 pub struct Host {
     private_dirs: Vec<PathBuf>,
+    lent_dir: Option<PathBuf>,
     secret_vars: Vec<String>,
     environment: OnceLock<Environment>,
     launcher: platform::Launcher,
@@ -47,11 +48,17 @@ impl Host {
     pub fn new(private_dirs: Vec<PathBuf>, secret_vars: Vec<String>) -> Self {
         Self {
             private_dirs: private_dirs.into_iter().map(|dir| std::path::absolute(&dir).unwrap_or(dir)).collect(),
+            lent_dir: None,
             secret_vars,
             environment: OnceLock::new(),
             launcher: platform::Launcher::default(),
             watchdog: Arc::default(),
         }
+    }
+
+    /// Lets commands read one folder inside Convoke's own.
+    pub fn lending(self, folder: PathBuf) -> Self {
+        Self { lent_dir: Some(folder), ..self }
     }
 
     /// Removes the `TMPDIR` of a run that has finished, whichever process made it. This blocks.

@@ -135,6 +135,12 @@ impl Policy {
         self.workspace != private && self.workspace.starts_with(private)
     }
 
+    /// The folder whose objects a checkout's repository borrows. Commands may read it, though it is a private one.
+    pub(super) fn lent(&self) -> Option<PathBuf> {
+        let lent = self.host.lent_dir.as_ref()?.canonicalize().ok()?;
+        self.private.iter().any(|private| self.has_workspace_in(private) && lent.starts_with(private)).then_some(lent)
+    }
+
     /// A resolved path, as the model would write it.
     pub(crate) fn display(&self, path: &Path) -> String {
         path.strip_prefix(&self.cwd).ok().filter(|it| *it != Path::new("")).unwrap_or(path).display().to_string()

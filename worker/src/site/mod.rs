@@ -1,32 +1,52 @@
 //! Where a call works, whichever runner hosts it: entering its workspace, and leaving it along with the job's end.
 
+mod checked_out;
+mod in_place;
+
 use std::{path::PathBuf, sync::Arc};
 
-use convoke_proto::{AgentSpec, ErrorCode, Isolation, Job, Outcome, Progress};
+use convoke_proto::{AgentSpec, Edits, Isolation, Job, Outcome, Progress, Sandbox, Workspace};
 use convoke_store::LeaseHandle;
 
+use self::{checked_out::CheckedOut, in_place::InPlace};
 use crate::{
     WorkerConfig,
-    control::{Control, Halt, job_end},
-    sync::blocking,
-    worker::finish,
-    workspace::{self, Worktrees},
+    control::{Control, Halt},
+    sandbox::Host,
+    workspace::{
+        Worktrees,
+        team::{self, Checkouts},
+    },
 };
 
 /// What the sites of one worker share.
 pub(crate) struct Sites {
+    host: Arc<Host>,
     worktrees: Worktrees,
+    pub checkouts: Arc<Checkouts>,
+    shared_roots: Option<Vec<PathBuf>>,
 }
 
 /// One job's stay in its workspace.
 pub(crate) struct Site {
+    call: Call,
+    kind: Kind,
+}
+
+enum Kind {
+    InPlace(InPlace),
+    CheckedOut(Box<CheckedOut>),
+}
+
+struct Call {
     sites: Arc<Sites>,
     handle: Arc<dyn LeaseHandle>,
     run_id: String,
     agent: u32,
     label: String,
-    cwd: PathBuf,
+    sandbox: Sandbox,
     is_isolated: bool,
+    read_only: bool,
 }
 
 pub(crate) struct Place {
@@ -34,67 +54,92 @@ pub(crate) struct Place {
     pub workspace: PathBuf,
     pub cwd: PathBuf,
     pub preview: Preview,
+    /// The folder is the run's own, and outlives the call.
+    pub is_lasting: bool,
+    /// The folder is a copy, whose edits travel as commits.
+    pub is_copy: bool,
 }
 
 /// Where to read the project's instructions and skills before the workspace is open.
+#[derive(Clone)]
 pub(crate) struct Preview {
     pub root: PathBuf,
     pub cwd: PathBuf,
+    _files: Option<team::Preview>,
 }
 
 impl Sites {
     pub(crate) fn new(config: &WorkerConfig) -> Self {
-        Self { worktrees: config.worktrees.clone() }
+        Self {
+            host: config.host.clone(),
+            worktrees: config.worktrees.clone(),
+            checkouts: config.checkouts.clone(),
+            shared_roots: config.shared_roots.clone(),
+        }
     }
 
     pub(crate) fn of(self: &Arc<Self>, job: &Job, spec: &AgentSpec, handle: Arc<dyn LeaseHandle>) -> Site {
-        Site {
+        let call = Call {
             sites: self.clone(),
             handle,
             run_id: job.run_id.clone(),
             agent: job.agent,
             label: spec.label.clone(),
-            cwd: job.cwd.clone().into(),
+            sandbox: job.sandbox.clone().unwrap_or_default(),
             is_isolated: spec.isolation() == Isolation::Worktree,
-        }
+            read_only: spec.tools.as_ref().is_some_and(|tools| tools.read_only),
+        };
+        let kind = match job.workspace.as_deref().cloned() {
+            Some(Workspace { snapshot: Some(snapshot), setup, .. }) => {
+                Kind::CheckedOut(Box::new(CheckedOut::new(snapshot, setup, job.head.clone())))
+            }
+            _ => Kind::InPlace(InPlace::new(job.cwd.clone().into())),
+        };
+        Site { call, kind }
     }
 }
 
 impl Site {
-    /// Makes or reopens an isolated call's worktree, and reports it before anything can be written there.
-    pub(crate) async fn enter(&mut self, progress: &mut Progress, _: &mut Control) -> Result<Place, Halt> {
-        let (workspace, cwd);
-        let folder = self.cwd.clone();
-        if self.is_isolated {
-            let (worktrees, existing) = (self.sites.worktrees.clone(), progress.worktree.clone());
-            let (run_id, agent, label) = (self.run_id.clone(), self.agent, self.label.clone());
-            let prepare = move || worktrees.prepare(&run_id, agent, &label, &folder, existing.as_deref());
-            let checkout = blocking(prepare).await.map_err(|error| {
-                Halt::failed(ErrorCode::AgentExecutionError, format!("the agent could not be isolated: {error}"))
-            })?;
-            (workspace, cwd) = (PathBuf::from(&checkout.worktree.path), checkout.cwd);
-            progress.worktree = Some(Box::new(checkout.worktree));
-            self.handle.report(progress.clone()).await?;
-        } else {
-            (workspace, cwd) = blocking(move || (workspace::root_of(&folder), folder)).await;
+    /// Before entering: the files as they were saved with the session's last turn.
+    pub(crate) fn carry_on_from(&mut self, edits: Edits) {
+        if let Kind::CheckedOut(site) = &mut self.kind {
+            site.saved = Some(edits);
         }
-        Ok(Place { preview: Preview { root: workspace.clone(), cwd: cwd.clone() }, workspace, cwd })
     }
 
-    /// Must come before anything uses the workspace's files. It costs nothing the second time.
-    pub(crate) async fn open(&mut self, _: &mut Control) -> Result<(), Halt> {
-        Ok(())
+    pub(crate) async fn enter(&mut self, progress: &mut Progress, control: &mut Control) -> Result<Place, Halt> {
+        match &mut self.kind {
+            Kind::InPlace(site) => site.enter(&self.call, progress).await,
+            Kind::CheckedOut(site) => site.enter(&self.call, progress, control).await,
+        }
+    }
+
+    /// Must come before anything uses the workspace's files. The first time, it gives what to save with the next step.
+    pub(crate) async fn open(&mut self, control: &mut Control) -> Result<Option<Edits>, Halt> {
+        match &mut self.kind {
+            Kind::InPlace(_) => Ok(None),
+            Kind::CheckedOut(site) => site.open(&self.call, control).await,
+        }
+    }
+
+    /// Makes the files outlast this worker. If they have changed, it gives what to save with the step that changed them.
+    pub(crate) async fn save(&mut self, progress: &mut Progress, control: &mut Control) -> Result<Option<Edits>, Halt> {
+        match &mut self.kind {
+            Kind::InPlace(_) => Ok(None),
+            Kind::CheckedOut(site) => site.save(&self.call, progress, control).await,
+        }
     }
 
     /// Puts the call's edits where they belong, and ends the job. Nothing may be running in the workspace.
-    pub(crate) async fn leave(self, mut progress: Progress, result: Result<Outcome, Halt>, _: &mut Control) {
-        // After any other end, the call's next job carries on in the same worktree.
-        if matches!(result, Ok(_) | Err(Halt::Failed(_) | Halt::Cancelled))
-            && let Some(worktree) = progress.worktree.take()
-        {
-            let worktrees = self.sites.worktrees.clone();
-            progress.worktree = blocking(move || worktrees.settle(&worktree)).await.map(Box::new);
+    pub(crate) async fn leave(self, progress: Progress, result: Result<Outcome, Halt>, control: &mut Control) {
+        match self.kind {
+            Kind::InPlace(site) => site.leave(&self.call, progress, result).await,
+            Kind::CheckedOut(site) => control.while_leased(site.leave(&self.call, progress, result)).await,
         }
-        finish(&*self.handle, Some(progress), job_end(result)).await;
     }
+}
+
+/// After any other end, the call's next job carries on with the same files.
+fn is_final(result: &Result<Outcome, Halt>) -> bool {
+    matches!(result, Ok(_) | Err(Halt::Failed(_) | Halt::Cancelled))
 }

@@ -19,7 +19,14 @@ use tempfile::TempDir;
 use tokio::{runtime::Runtime, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
 
-use crate::{ModelConfig, ProviderConfig, Providers, Worker, WorkerConfig, sandbox::Host, workspace::Worktrees};
+use crate::{
+    ModelConfig, ProviderConfig, Providers, Worker, WorkerConfig,
+    sandbox::Host,
+    workspace::{
+        Worktrees,
+        team::{Checkouts, Depot},
+    },
+};
 
 pub(super) const KEY: &str = "key-canary-7f3a";
 
@@ -90,8 +97,16 @@ impl Rig {
         let providers = Providers::new(providers, models, |name| (name == "LOCAL_KEY").then(|| KEY.into())).unwrap();
         let host = Arc::new(Host::new(vec![root.join("home")], providers.key_variables()));
         let worktrees = Worktrees::new(root.join("worktrees"));
-        let settings =
-            WorkerConfig { providers, host: host.clone(), worktrees, slots: 64, leeway: crate::Leeway::UNLIMITED };
+        let checkouts = Checkouts::new(root.join("home"), Depot::new(root.join("depot")).link(), host.clone());
+        let settings = WorkerConfig {
+            providers,
+            host: host.clone(),
+            worktrees,
+            checkouts,
+            shared_roots: None,
+            slots: 64,
+            leeway: crate::Leeway::UNLIMITED,
+        };
         let shutdown = CancellationToken::new();
         let running = Worker::new(settings, state.unwrap_or_else(|| Arc::new(store.clone())))
             .run(store.clone(), shutdown.clone());

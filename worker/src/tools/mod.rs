@@ -117,6 +117,16 @@ impl Toolbox {
     }
 }
 
+/// Runs one command of the user's as an agent's would be run, for up to an hour. The error is its output.
+pub(crate) async fn run_command(host: Arc<Host>, scope: ToolScope, command: &str) -> Result<(), String> {
+    let (limits, background) = (Limits::new(&scope.limits), bash::Background::default());
+    let gate = Arc::new(Gate { host, scope, policy: OnceLock::new() });
+    let arguments = Arguments::new(&serde_json::json!({ "command": command, "timeout": 3600 }))?;
+    let reply = bash::bash(&gate, &limits, &background, &arguments).await;
+    background.kill().await;
+    reply.map(drop)
+}
+
 /// Whether it is a file or shell tool.
 pub(crate) fn touches_workspace(name: &str) -> bool {
     Tool::named(name).is_some_and(|tool| !tool.uses_store())

@@ -44,6 +44,32 @@ pub enum WorkspaceError {
     HalfApplied { cause: Box<WorkspaceError>, saved: PathBuf },
     #[error("{0} holds too many files to compare; run from a smaller folder, or list some in an .ignore file")]
     TooManyFiles(PathBuf),
+    #[error(
+        "{0} is not in a git repository, so there is no snapshot to upload. Pass --workspace none for an empty folder, \
+         or --workspace shared if every worker has this folder at the same path"
+    )]
+    NothingToSnapshot(PathBuf),
+    #[error(
+        "this partial clone lacks {0} of the files of its HEAD, and a snapshot needs them all. Fetch them with \
+         `git sparse-checkout disable`, or pass --workspace shared or none"
+    )]
+    PartialClone(usize),
+    #[error(
+        "there is no git repository at {0} to bring the work to; run this in a clone of the project, or `git init`"
+    )]
+    NoHome(PathBuf),
+    #[error("the work builds on the commit {0}, which this repository lacks; fetch that first")]
+    NoBase(String),
+    #[error("{0:?} is not {1}")]
+    Malformed(String, &'static str),
+    #[error("the server does not have {0}. Its run has been deleted, or the coordinators do not share one blob folder")]
+    NotStored(String),
+    #[error("the upload is over {0} GiB. List large files in .gitignore, or start from a shallow clone")]
+    TooLarge(u64),
+    #[error("the setup command failed:\n{0}")]
+    Setup(String),
+    #[error("{}", .0.message())]
+    Server(#[from] tonic::Status),
 }
 
 /// Adds to an IO error what was being done, and to which file.

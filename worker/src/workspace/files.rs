@@ -1,6 +1,7 @@
 //! File operations that do not follow symlinks.
 
 use std::{
+    collections::BTreeSet,
     ffi::OsStr,
     fs::{self, Metadata, Permissions},
     io::{self, ErrorKind},
@@ -93,6 +94,11 @@ pub(super) fn bytes_of(path: &Path) -> &[u8] {
 /// A path to show or to compare. One that is not UTF-8 is escaped, so that two such names stay distinct.
 pub(super) fn name_of(path: &Path) -> String {
     path.to_str().map_or_else(|| bytes_of(path).escape_ascii().to_string(), str::to_owned)
+}
+
+/// Sorted, and each once.
+pub(super) fn names<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Vec<String> {
+    paths.map(|path| name_of(path)).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// A path to record and open again.

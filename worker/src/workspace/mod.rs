@@ -9,6 +9,7 @@ mod error;
 mod files;
 mod git;
 mod root;
+pub mod team;
 pub mod tree;
 mod worktrees;
 

@@ -7,6 +7,7 @@ use std::{
 };
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::{
@@ -31,16 +32,17 @@ pub(super) enum Owner<'a> {
     },
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Entry {
     pub(super) name: String,
     /// The name that its file's own name suggests.
     pub(super) stem: String,
     /// In a project, the real path.
-    pub(super) file: PathBuf,
+    pub(super) file: String,
     pub(super) definition: Result<AgentType, String>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Folder {
     /// What all of its names start with.
     pub(super) prefix: String,
@@ -122,7 +124,7 @@ impl Folder {
             Err(error) => (None, Err(format!("{shown} cannot be read: {error}"))),
         };
         let name = name.map_or_else(|| stem.clone(), |name| prefix + &name);
-        self.entries.push(Entry { name, stem, file, definition });
+        self.entries.push(Entry { name, stem, file: file.display().to_string(), definition });
     }
 }
 

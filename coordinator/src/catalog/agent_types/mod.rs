@@ -7,12 +7,13 @@ mod plugins;
 
 use std::{
     panic,
-    path::{Path, PathBuf},
+    path::Path,
     sync::{Arc, LazyLock},
     thread,
 };
 
 use convoke_proto::{Effort, ErrorCode, Failure, Isolation, ToolLimits};
+use serde::{Deserialize, Serialize};
 
 use self::folder::{Entry, Folder, Owner};
 use super::{
@@ -39,7 +40,7 @@ const BUILT_IN: [(&str, &str, bool); 3] = [
     ),
 ];
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct AgentType {
     pub(super) role: String,
     pub(super) tools: ToolLimits,
@@ -66,17 +67,35 @@ impl Default for AgentTypes {
 impl AgentTypes {
     /// Reads them in the background, so that only a call that names a type waits for the disk. Plugins may bring
     /// hundreds, so they are read apart and waited for last.
-    pub(crate) fn load(cwd: &Path, user: &UserFolders) -> Self {
-        let (claude, project) = (user.claude.clone(), cwd.to_owned());
-        let (cwd, user) = (cwd.to_owned(), user.clone());
+    pub(crate) fn load(cwd: Option<&Path>, user: &UserFolders) -> Self {
+        let (claude, project) = (user.claude.clone(), cwd.map(Path::to_owned).unwrap_or_default());
+        let (cwd, user) = (cwd.map(Path::to_owned), user.clone());
         let local = in_background(move || {
-            let root = places::project_root(&cwd);
-            let root = root.canonicalize().unwrap_or_else(|_| root.to_owned());
-            let project = places::in_project(&cwd, PROJECT_AGENTS).map(|it| Folder::read(&it, Owner::Project(&root)));
+            let project = cwd.iter().flat_map(|cwd| {
+                let root = places::project_root(cwd);
+                let root = root.canonicalize().unwrap_or_else(|_| root.to_owned());
+                places::in_project(cwd, PROJECT_AGENTS).map(move |it| Folder::read(&it, Owner::Project(&root)))
+            });
             project.chain(user.agents().map(|it| Folder::read(&it, Owner::User))).chain([built_in()]).collect()
         });
         let plugins = in_background(move || claude.map_or(Vec::new(), |claude| plugins::installed(&claude, &project)));
         Self(Arc::new([local, plugins]))
+    }
+
+    /// From what [`Self::to_json`] gave on a client.
+    pub(crate) fn uploaded(json: String) -> Self {
+        let unread = |error| {
+            Some(format!("the uploaded agent types cannot be read ({error}). Use the server's version of Convoke"))
+        };
+        let read = move || {
+            serde_json::from_str(&json).unwrap_or_else(|it| vec![Folder { unread: unread(it), ..Folder::default() }])
+        };
+        Self(Arc::new([Pending::new(Box::new(read))]))
+    }
+
+    pub(crate) fn to_json(&self) -> String {
+        let folders: Vec<_> = self.folders().filter(|it| !it.entries.is_empty() || it.unread.is_some()).collect();
+        serde_json::to_string(&folders).expect("every field is plain data")
     }
 
     /// A type that is unknown or broken is an error, never a reason to look further or to use a default: it may have
@@ -94,7 +113,7 @@ impl AgentTypes {
     pub(crate) fn is_definition(&self, path: &Path) -> bool {
         let holds_agents = |folder: &Path| PROJECT_AGENTS.iter().any(|agents| folder.ends_with(agents));
         has_extension(path, "md")
-            && (path.ancestors().any(holds_agents) || self.entries().any(|entry| entry.file == path))
+            && (path.ancestors().any(holds_agents) || self.entries().any(|entry| Path::new(&entry.file) == path))
     }
 
     fn folders(&self) -> impl Iterator<Item = &Folder> {
@@ -119,7 +138,7 @@ impl AgentTypes {
 
 /// What is wrong with each definition that cannot be used. This blocks.
 pub fn broken(cwd: &Path, user: &UserFolders) -> Vec<String> {
-    let types = AgentTypes::load(cwd, user);
+    let types = AgentTypes::load(Some(cwd), user);
     let faults = types.entries().filter_map(|entry| entry.definition.as_ref().err());
     faults.chain(types.folders().filter_map(|folder| folder.unread.as_ref())).cloned().collect()
 }
@@ -133,7 +152,7 @@ fn built_in() -> Folder {
     let entries = BUILT_IN.map(|(name, role, read_only)| {
         let tools = ToolLimits { read_only, ..ToolLimits::default() };
         let definition = Ok(AgentType { role: role.into(), tools, ..AgentType::default() });
-        Entry { name: name.into(), stem: name.into(), file: PathBuf::new(), definition }
+        Entry { name: name.into(), stem: name.into(), file: String::new(), definition }
     });
     Folder { entries: entries.into(), ..Folder::default() }
 }

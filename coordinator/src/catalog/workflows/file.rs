@@ -37,8 +37,21 @@ pub fn read_script(path: &Path) -> Result<Script, Failure> {
 }
 
 pub(crate) fn is_workflow(path: &Path) -> bool {
-    (has_extension(path, "js") || has_extension(path, "json"))
-        && read_script(path).is_ok_and(|script| script::parse(&script).is_ok())
+    is_workflow_in(path, |_| bytes_of(path).ok())
+}
+
+/// For a file that is not on this disk. `content` is told how much of it is needed at most.
+pub(crate) fn is_workflow_in(path: &Path, content: impl FnOnce(usize) -> Option<Vec<u8>>) -> bool {
+    let parses = |content| script_in(path, content).is_ok_and(|script| script::parse(&script).is_ok());
+    (has_extension(path, "js") || has_extension(path, "json")) && content(size_limit(path) + 1).is_some_and(parses)
+}
+
+pub(in crate::catalog) fn script_in(path: &Path, content: Vec<u8>) -> Result<Script, Failure> {
+    decode(path.display().to_string(), Ok(content)).map(|contents| contents.script)
+}
+
+pub(in crate::catalog) fn size_limit(path: &Path) -> usize {
+    if has_extension(path, "json") { MAX_JSON_BYTES } else { script::MAX_SCRIPT_BYTES }
 }
 
 fn read(path: &Path) -> Result<Contents, Failure> {
@@ -55,9 +68,8 @@ pub(super) fn bytes_of(path: &Path) -> io::Result<Vec<u8>> {
 
 /// No more is read than it takes to tell that a file is too large.
 fn take(input: impl Read, path: &Path) -> io::Result<Vec<u8>> {
-    let limit = if has_extension(path, "json") { MAX_JSON_BYTES } else { script::MAX_SCRIPT_BYTES };
     let mut bytes = Vec::new();
-    input.take(limit as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+    input.take(size_limit(path) as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 pub(super) fn decode(path: String, bytes: io::Result<Vec<u8>>) -> Result<Contents, Failure> {

@@ -14,8 +14,9 @@ use convoke_proto::{DefinitionFile, ListWorkflowsResponse, SavedWorkflow, Scope,
 use tonic::Status;
 
 use self::file::Contents;
-pub(crate) use self::file::is_workflow;
 pub use self::file::read_script;
+pub(crate) use self::file::{is_workflow, is_workflow_in};
+pub(super) use self::file::{script_in, size_limit};
 use super::{
     places::{self, PROJECT_WORKFLOWS, UserFolders},
     suggest,
@@ -105,6 +106,10 @@ impl Workflows {
             path: path.display().to_string(),
         };
         self.saved().into_iter().map(upload).collect()
+    }
+
+    pub(super) fn uploaded_at(&self, path: &Path) -> Option<Vec<u8>> {
+        self.uploaded.iter().find(|file| Path::new(&file.path) == path).map(|file| file.content.clone())
     }
 
     fn saved(&self) -> Vec<Entry<'_>> {

@@ -28,7 +28,7 @@ use convoke_proto::{
 use convoke_store::{Commit, Inbound};
 
 use self::replay::Replay;
-use super::{Precedent, RunState, budget, question};
+use super::{Precedent, RunState, budget, precedent::Due, question};
 use crate::{
     catalog::Catalog,
     script::{self, BudgetReading, ChildRef, Engine, Request, SandboxLimits, Workflow},
@@ -144,6 +144,7 @@ impl Core {
         let run = state.header();
         let pausing =
             run.pause.clone().filter(|it| run.status() == RunStatus::Running || it.reason() != PauseReason::Checkpoint);
+        started.definitions = None;
         let mut core = Self {
             engine: Engine::new(limits, &started.cwd)?,
             state,
@@ -252,8 +253,17 @@ impl Core {
             } else if let Some(delivery) = self.deliverable.pop_front() {
                 self.check_issued(delivery.call);
                 self.deliver(delivery.call, &delivery.outcome, delivery.seen);
-            } else if let Some(hit) = self.precedent.as_mut().and_then(Precedent::next_hit) {
-                self.deliver_hit(hit);
+            } else if let Some(due) = self.precedent.as_mut().and_then(Precedent::next_hit) {
+                match due {
+                    Due::Hit(hit) => self.deliver_hit(hit),
+                    Due::Miss(call, spec, why) => {
+                        self.notice(format!(
+                            "{:?} runs again, since its edits cannot be brought back: {why}",
+                            spec.label
+                        ));
+                        self.enqueue(call, *spec, None);
+                    }
+                }
             } else {
                 self.precedent = None;
                 self.check_replay_ended();

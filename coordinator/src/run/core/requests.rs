@@ -77,7 +77,7 @@ impl Core {
 
     fn admit(&mut self, call: u32, line: u32, request: call_issued::Request) {
         let key = key::of(&request);
-        let verdict = self.precedent.as_mut().map(|precedent| precedent.consider(call, &key));
+        let verdict = self.precedent.as_mut().map(|precedent| precedent.consider(call, &key, &request));
         let inheritance = match verdict.unwrap_or(Verdict::Miss(None)) {
             Verdict::Hit => None,
             Verdict::Miss(inheritance) => {

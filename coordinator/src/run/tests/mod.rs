@@ -84,8 +84,8 @@ impl Sim {
             models: Arc::new(models),
             is_priced: Arc::new(|model| model.id != "unpriced"),
             excluded_tools: Vec::new(),
-            cwd: "/project".into(),
-            user_folders: Default::default(),
+            workflows: crate::Workflows::new(None, &Default::default()),
+            files: crate::catalog::Files::OnDisk("/project".into()),
             agent_types: Default::default(),
         };
         let mut sim = Self {

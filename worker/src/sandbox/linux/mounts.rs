@@ -35,7 +35,7 @@ impl Namespace {
     /// Tries real mounts, because some systems allow the namespace and then nothing in it.
     pub(super) fn probe() -> Option<Self> {
         [Self::Plain, Self::User].into_iter().find(|&namespace| {
-            let hide = Change::Hide { folder: c"/dev".into(), way_to_workspace: Vec::new() };
+            let hide = Change::Hide { folder: c"/dev".into(), ways: Default::default() };
             let mounts = Mounts::new(namespace, vec![Change::Freeze(c"/dev".into()), hide]);
             // SAFETY: `enter` makes system calls only.
             unsafe { child::run(&|| mounts.enter()) }.is_ok_and(|(pid, outcome)| {
@@ -50,10 +50,10 @@ enum Change {
     /// Makes it a mount point, which cannot be renamed or removed.
     Anchor(CString),
     Freeze(CString),
-    /// Covers the folder with an empty one. The way, if any, lists the folders down to the workspace, which stays.
+    /// Covers the folder with an empty one. The ways lead down to the workspace and the lent folder, which stay.
     Hide {
         folder: CString,
-        way_to_workspace: Vec<CString>,
+        ways: [Vec<CString>; 2],
     },
 }
 
@@ -70,16 +70,20 @@ impl Mounts {
         for anchor in policy.anchors().into_iter().filter(exists) {
             changes.push(Change::Anchor(c_string(anchor)?));
         }
-        let frozen = policy.grants().frozen.iter().chain(policy.read_only.then_some(&policy.workspace));
+        let lent = policy.lent();
+        let frozen = policy.grants().frozen.iter().chain(&lent).chain(policy.read_only.then_some(&policy.workspace));
         for path in frozen.map(|path| path.as_path()).filter(exists) {
             changes.push(Change::Freeze(c_string(path)?));
         }
         for (index, private) in policy.private.iter().enumerate() {
             if private.is_dir() && !policy.private[..index].iter().any(|outer| policy.is_hidden_by(outer, private)) {
-                let way = policy.workspace.ancestors().take_while(|it| it.starts_with(private) && it != private);
-                let mut way_to_workspace = way.map(c_string).collect::<io::Result<Vec<_>>>()?;
-                way_to_workspace.reverse();
-                changes.push(Change::Hide { folder: c_string(private)?, way_to_workspace });
+                let way_to = |end: &Path| {
+                    let way: Vec<_> =
+                        end.ancestors().take_while(|it| it.starts_with(private) && it != private).collect();
+                    way.into_iter().rev().map(c_string).collect::<io::Result<Vec<_>>>()
+                };
+                let ways = [way_to(&policy.workspace)?, way_to(&lent.clone().unwrap_or_default())?];
+                changes.push(Change::Hide { folder: c_string(private)?, ways });
             }
         }
         Ok(Self::new(namespace, changes))
@@ -102,7 +106,7 @@ impl Mounts {
         self.changes.iter().try_for_each(|change| match change {
             Change::Anchor(path) => step("anchoring a folder", copy_tree(path).and_then(|tree| attach(tree, path))),
             Change::Freeze(path) => step("making a path read-only", freeze(path)),
-            Change::Hide { folder, way_to_workspace } => step("hiding a folder", hide(folder, way_to_workspace)),
+            Change::Hide { folder, ways } => step("hiding a folder", hide(folder, ways)),
         })
     }
 
@@ -138,12 +142,13 @@ fn freeze(path: &CStr) -> io::Result<()> {
     attach(tree, path)
 }
 
-fn hide(folder: &CStr, way_to_workspace: &[CString]) -> io::Result<()> {
-    let workspace = way_to_workspace.last().map(|path| copy_tree(path).map(|tree| (tree, path))).transpose()?;
+fn hide(folder: &CStr, ways: &[Vec<CString>; 2]) -> io::Result<()> {
+    let [workspace, lent] = ways.each_ref().map(|way| way.last().map(|path| copy_tree(path).map(|tree| (tree, path))));
+    let staying = [workspace.transpose()?, lent.transpose()?];
     mount(c"convoke", folder, c"tmpfs", MountFlags::empty(), c"mode=755")?;
-    for path in way_to_workspace {
+    for path in ways[0].iter().chain(ways[1].iter().filter(|path| !ways[0].contains(path))) {
         mkdir(&**path, Mode::from_raw_mode(0o755))?;
     }
     mount_remount(folder, MountFlags::BIND | MountFlags::RDONLY, c"")?;
-    workspace.map_or(Ok(()), |(tree, path)| attach(tree, path))
+    staying.into_iter().flatten().try_for_each(|(tree, path)| attach(tree, path))
 }

@@ -48,6 +48,7 @@ pub(super) fn build(policy: &Policy, tmpdir: &Path, has_mounts: bool) -> Result<
         if policy.private.iter().any(|private| policy.has_workspace_in(private)) {
             add_around_private(policy, &policy.workspace, read, &mut rules);
         }
+        rules.extend(policy.lent().map(|lent| (lent, read)));
         let roots = grants.roots().filter(|root| guarded_in(policy, root).is_none());
         rules.extend(roots.map(|root| (root.clone(), write)));
     }

@@ -2,7 +2,6 @@
 //!
 //! The three trees of the merge hold only the paths that the branch changes, so the size of the repository is no matter.
 
-mod merge;
 mod plan;
 mod transaction;
 
@@ -15,11 +14,12 @@ use std::{
 use convoke_proto::Worktree;
 use git2::Repository;
 
-use self::{merge::merge, plan::Plan};
+use self::plan::Plan;
 use super::{
     Result, WorkspaceError, files,
     git::{
         self, Objects, Shadow, branch,
+        merge::merge,
         objects::{self, Change, Entries, Entry},
     },
 };
@@ -70,14 +70,10 @@ pub fn apply(worktree: &Worktree) -> Result<Applied> {
         conflicts = plan.obstructed()?;
     }
     if !conflicts.is_empty() {
-        return Ok(Applied::Conflict(names(conflicts.iter())));
+        return Ok(Applied::Conflict(files::names(conflicts.iter())));
     }
     transaction::carry_out(&plan, &shadow)?;
-    Ok(Applied::Changed(names(plan.deletes.iter().chain(plan.writes.keys()))))
-}
-
-fn names<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Vec<String> {
-    paths.map(|path| files::name_of(path)).collect::<BTreeSet<_>>().into_iter().collect()
+    Ok(Applied::Changed(files::names(plan.deletes.iter().chain(plan.writes.keys()))))
 }
 
 /// The user's side of the merge.

@@ -45,6 +45,19 @@ pub(crate) fn free_name(repository: &Repository, wanted: &str) -> Result<String>
     Err(WorkspaceError::NoBranchName(stem))
 }
 
+/// Deletes a branch of ours, if it is there.
+pub(crate) fn delete(repository: &Repository, branch: &str) -> Result<()> {
+    if is_ours(branch)
+        && let Some(mut reference) = optional(repository.find_reference(&full_name(branch)))?
+    {
+        if is_checked_out(repository, branch)? {
+            return Err(WorkspaceError::CheckedOut(branch.to_owned()));
+        }
+        reference.delete()?;
+    }
+    Ok(())
+}
+
 /// Whether any of the user's worktrees is on `branch`.
 pub(crate) fn is_checked_out(repository: &Repository, branch: &str) -> Result<bool> {
     let name = full_name(branch);

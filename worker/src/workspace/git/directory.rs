@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use git2::{Config, ObjectFormat, Repository};
+use git2::{Config, ObjectFormat, Oid, Repository};
 
 use super::{EMAIL, NAME, branch};
 use crate::workspace::{
@@ -67,6 +67,23 @@ pub(crate) fn create(folder: &Path, user: &Repository, head: &str, files: Files)
         values.iter().try_for_each(|value| config.set_multivar(&name, "a^", value))?;
     }
     Ok(())
+}
+
+/// Makes a bare repository that has no objects yet, and no history before the `shallow` commits.
+pub(crate) fn create_bare(folder: &Path, format: ObjectFormat, shallow: &[Oid], more_config: &str) -> Result<()> {
+    let format = if format == ObjectFormat::Sha256 { "sha256" } else { "sha1" };
+    let config = format!("[extensions]\nobjectformat = {format}\n[core]\nrepositoryformatversion = 1\n{more_config}");
+    files::write(&folder.join("config"), config)?;
+    files::write(&folder.join("HEAD"), "ref: refs/heads/unused\n")?;
+    set_shallow(folder, shallow)?;
+    ["objects/pack", "refs"].iter().try_for_each(|name| fs::create_dir_all(folder.join(name)).cannot("create", folder))
+}
+
+pub(crate) fn set_shallow(folder: &Path, shallow: &[Oid]) -> Result<()> {
+    if shallow.is_empty() {
+        return Ok(());
+    }
+    files::write(&folder.join("shallow"), shallow.iter().map(|id| format!("{id}\n")).collect::<String>())
 }
 
 /// The content of an `objects/info/alternates` that lends the user's objects.

@@ -2,8 +2,11 @@
 
 pub(super) mod branch;
 pub(super) mod directory;
+pub(super) mod merge;
 pub(super) mod objects;
+pub(super) mod packs;
 mod shadow;
+pub(super) mod trees;
 
 use std::path::Path;
 

@@ -10,10 +10,10 @@ use git2::{ObjectType, OdbLookupFlags, Oid, Repository, Tree, TreeEntry};
 use super::{directory, optional};
 use crate::workspace::{Result, WorkspaceError, files::path_from};
 
-const FOLDER: u32 = 0o040_000;
+pub(super) const FOLDER: u32 = 0o040_000;
 const SUBMODULE: u32 = 0o160_000;
 /// From this many objects on, one pack is written instead of a file for each, as git's own fetch does.
-const PACK_FROM: usize = 100;
+pub(super) const PACK_FROM: usize = 100;
 
 /// What a tree or an index holds at a path.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,7 +29,7 @@ impl Entry {
         self.mode == SUBMODULE
     }
 
-    fn of(entry: &TreeEntry) -> Self {
+    pub(super) fn of(entry: &TreeEntry) -> Self {
         Self { mode: entry.filemode().cast_unsigned(), id: entry.id() }
     }
 }
@@ -125,7 +125,7 @@ pub(crate) fn copy(source: &Repository, target: &Repository, commits: impl IntoI
 }
 
 /// Whether a remote has promised the objects that the repository lacks.
-fn is_partial_clone(repository: &Repository) -> Result<bool> {
+pub(crate) fn is_partial_clone(repository: &Repository) -> Result<bool> {
     let config = repository.config()?;
     let mut promises = config.entries(Some(r"^(remote\..*\.promisor|extensions\.partialclone)$"))?;
     Ok(promises.next().is_some())

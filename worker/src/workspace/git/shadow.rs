@@ -117,6 +117,17 @@ impl Shadow {
     }
 
     pub(crate) fn run(&self, index: &Path, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>> {
+        self.run_with(index, args, input, |_| ())
+    }
+
+    /// `adjust` may give the command other streams. Its input and output are then left out.
+    pub(crate) fn run_with(
+        &self,
+        index: &Path,
+        args: &[impl AsRef<OsStr>],
+        input: &[u8],
+        adjust: impl FnOnce(&mut Command),
+    ) -> Result<Vec<u8>> {
         let mut command = Command::new("git");
         for (name, _) in env::vars_os() {
             let text = name.to_string_lossy();
@@ -135,16 +146,17 @@ impl Shadow {
         #[cfg(test)]
         command.envs(crate::workspace::tests::environment());
 
-        let mut child = match command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
+        adjust(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()));
+        let mut child = match command.spawn() {
             Err(error) if error.kind() == ErrorKind::NotFound && self.root.is_dir() => {
                 return Err(WorkspaceError::NoGit);
             }
             child => child.cannot("run git in", &self.root)?,
         };
-        let mut stdin = child.stdin.take().expect("stdin is piped");
+        let stdin = child.stdin.take();
         let output = thread::scope(|scope| {
             // If git stops reading, its exit status says why.
-            scope.spawn(move || stdin.write_all(input));
+            scope.spawn(move || stdin.map(|mut stdin| stdin.write_all(input)));
             child.wait_with_output().cannot("run git in", &self.root)
         })?;
         if output.status.success() {
@@ -167,6 +179,11 @@ impl Shadow {
             _ => None,
         });
         Ok(lines.collect())
+    }
+
+    pub(crate) fn status_without(&self, index: &Path, skip: &[&Path]) -> Result<Vec<Status>> {
+        let excluded = skip.iter().map(|path| OsString::from_iter([":(exclude,literal)".as_ref(), path.as_os_str()]));
+        self.status(index, &excluded.collect::<Vec<_>>())
     }
 
     /// The lines of `index`, or only those that `git status` passes over: submodules and marked files.

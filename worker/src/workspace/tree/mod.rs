@@ -47,12 +47,12 @@ fn capture_root(root: &Path, skip: &[PathBuf]) -> Result<TreeState> {
     plain::capture(root, skip)
 }
 
-fn resolve(skip: &[PathBuf]) -> Vec<PathBuf> {
+pub(super) fn resolve(skip: &[PathBuf]) -> Vec<PathBuf> {
     skip.iter().map(|path| path.canonicalize().unwrap_or_else(|_| path.clone())).collect()
 }
 
 /// Those of `skip` that lie inside `root`, relative to it.
-fn inside<'a>(root: &Path, skip: &'a [PathBuf]) -> Vec<&'a Path> {
+pub(super) fn inside<'a>(root: &Path, skip: &'a [PathBuf]) -> Vec<&'a Path> {
     skip.iter()
         .filter_map(|path| path.strip_prefix(root).ok())
         .filter(|path| !files::bytes_of(path).is_empty())

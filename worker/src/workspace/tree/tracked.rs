@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    ffi::OsString,
     fs::File,
     path::{Path, PathBuf},
 };
@@ -59,8 +58,7 @@ pub(super) fn capture(user: &Repository, root: &Path, head: Oid, skip: &[PathBuf
 
 /// The paths that may differ from HEAD: those that `git status` lists, and those that it does not look at.
 fn suspects(shadow: &Shadow, root: &Path, index: &Path, skip: &[&Path]) -> Result<BTreeSet<PathBuf>> {
-    let excluded = skip.iter().map(|path| OsString::from_iter([":(exclude,literal)".as_ref(), path.as_os_str()]));
-    let status = shadow.status(index, &excluded.collect::<Vec<_>>())?;
+    let status = shadow.status_without(index, skip)?;
     let mut paths: BTreeSet<_> = status.into_iter().map(|file| file.path).collect();
     for file in shadow.tracked(index, true)? {
         if file.is_assumed && !file.is_skipped || files::stat(&root.join(&file.path))?.is_some() {

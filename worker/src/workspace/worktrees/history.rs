@@ -16,7 +16,7 @@ use crate::workspace::{
 };
 
 /// The commits that an agent left.
-pub(super) struct History {
+pub(crate) struct History {
     pub head: Oid,
     /// New commits that `head` does not lead to, each with the name of its branch, tag or stash entry.
     pub aside: Vec<(String, Oid)>,
@@ -27,12 +27,12 @@ pub(super) struct History {
 }
 
 impl History {
-    pub(super) fn empty(head: Oid) -> Self {
+    pub(crate) fn empty(head: Oid) -> Self {
         Self { head, aside: Vec::new(), has_objects: false, sparse: HashSet::new() }
     }
 
     /// Reads the history of `checkout`, and copies its new commits into the user's objects.
-    pub(super) fn fetch(checkout: &Path, shadow: &Shadow, user: &Repository) -> Result<Self> {
+    pub(crate) fn fetch(checkout: &Path, shadow: &Shadow, user: &Repository) -> Result<Self> {
         let folder = checkout.join(".git");
         let has_objects = examine(&folder, user)?;
         let agent = Repository::open_bare(&folder)?;

@@ -1,6 +1,6 @@
 //! Private checkouts for isolated agents, and the work that is kept from them.
 
-mod history;
+pub(super) mod history;
 mod import;
 mod prepare;
 mod settle;
@@ -12,6 +12,10 @@ use convoke_proto::Worktree;
 
 pub use self::settle::has_more_than_its_branch;
 use self::slot::Slot;
+pub(super) use self::{
+    prepare::enter,
+    slot::{check_run_id, copy_index},
+};
 use super::{
     Result, WorkspaceError, files,
     git::{self, branch},
@@ -48,14 +52,8 @@ impl Worktrees {
         if slot.is_none() && files::stat(Path::new(&worktree.path))?.is_some() {
             return Err(WorkspaceError::NotOurs(worktree.path.clone().into()));
         }
-        if branch::is_ours(&worktree.branch)
-            && let Some(user) = git::open(Path::new(&worktree.repository))?
-            && let Some(mut reference) = git::optional(user.find_reference(&branch::full_name(&worktree.branch)))?
-        {
-            if branch::is_checked_out(&user, &worktree.branch)? {
-                return Err(WorkspaceError::CheckedOut(worktree.branch.clone()));
-            }
-            reference.delete()?;
+        if let Some(user) = git::open(Path::new(&worktree.repository))? {
+            branch::delete(&user, &worktree.branch)?;
         }
         slot.map_or(Ok(()), |slot| slot.remove())
     }

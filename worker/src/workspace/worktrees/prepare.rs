@@ -86,7 +86,7 @@ fn check_out(slot: &Slot, user: &Repository, branch: &str, commit: Oid) -> Resul
 }
 
 /// The folder at `path` in the checkout, which is made if no commit holds it. Failing that, the checkout's root.
-fn enter(checkout: &Path, path: &Path) -> Result<PathBuf> {
+pub(crate) fn enter(checkout: &Path, path: &Path) -> Result<PathBuf> {
     if path.as_os_str().is_empty() || files::obstacle(checkout, &path.join("file"))?.is_some() {
         return Ok(checkout.to_owned());
     }

@@ -30,11 +30,8 @@ pub(super) struct Receipt {
 
 impl Slot {
     pub(super) fn new(worktrees: &Path, run_id: &str, agent: u32) -> Result<Self> {
-        if run_id.is_empty() || !run_id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
-            return Err(WorkspaceError::RunId(run_id.to_owned()));
-        }
         let worktrees = path::absolute(worktrees).cannot("find", worktrees)?;
-        Ok(Self { folder: worktrees.join(run_id).join(agent.to_string()) })
+        Ok(Self { folder: worktrees.join(check_run_id(run_id)?).join(agent.to_string()) })
     }
 
     /// The slot of `worktree`, if its path is that of a checkout in `worktrees` and no symlink leads out of there.
@@ -126,8 +123,16 @@ impl Slot {
     }
 }
 
+/// A run's id names folders.
+pub(crate) fn check_run_id(run_id: &str) -> Result<&str> {
+    if run_id.is_empty() || !run_id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
+        return Err(WorkspaceError::RunId(run_id.to_owned()));
+    }
+    Ok(run_id)
+}
+
 /// Copies an index with its modification time, by which git knows the entries that are too recent to trust.
-pub(super) fn copy_index(from: &Path, to: &Path) -> Result<()> {
+pub(crate) fn copy_index(from: &Path, to: &Path) -> Result<()> {
     let copy = || {
         fs::copy(from, to)?;
         File::options().write(true).open(to)?.set_modified(from.metadata()?.modified()?)

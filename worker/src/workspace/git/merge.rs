@@ -12,7 +12,7 @@ use crate::workspace::{
 };
 
 /// Merges base, ours and theirs, following renames. Paths that conflict are added to `conflicts`.
-pub(super) fn merge(
+pub(crate) fn merge(
     repository: &Repository,
     sides: [&Entries; 3],
     conflicts: &mut BTreeSet<PathBuf>,

@@ -1,0 +1,122 @@
+//! What a run needs from this machine when its agents do not work here: a snapshot, and the definitions.
+
+use std::path::Path;
+
+use clap::{Args, ValueEnum};
+use convoke_proto::{Definitions, DescribeServerRequest, GetRunRequest, Snapshot, Workspace, WorkspaceKind};
+use convoke_worker::workspace::{
+    WorkspaceError,
+    team::{self, Link},
+};
+
+use super::run::Launch;
+use crate::{
+    client::{Client, Target},
+    config::Folders,
+    exit::{Error, Exit},
+    local,
+    ui::{self, Palette, report},
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Workspace")]
+pub(crate) struct WorkspaceFlags {
+    /// The files that agents work on [default: snapshot in a team, otherwise shared]
+    #[arg(long, value_name = "KIND", ignore_case = true)]
+    workspace: Option<Kind>,
+    /// A shell command that prepares each new checkout, such as "npm ci"
+    #[arg(long, value_name = "COMMAND")]
+    setup: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Kind {
+    /// A copy of the working tree; edits come back with `convoke apply`
+    Snapshot,
+    /// This very folder, which every worker has at the same path
+    Shared,
+    /// An empty folder
+    None,
+}
+
+/// Uploads what the run needs, and says so in its request.
+pub(super) async fn prepare(target: &Target, launch: &mut Launch, flags: &WorkspaceFlags) -> Result<(), Error> {
+    let mut workspace = Workspace { setup: flags.setup.clone().unwrap_or_default(), ..Workspace::default() };
+    workspace.set_kind(flags.workspace.map_or(WorkspaceKind::Unspecified, |kind| match kind {
+        Kind::Snapshot => WorkspaceKind::Snapshot,
+        Kind::Shared => WorkspaceKind::Shared,
+        Kind::None => WorkspaceKind::None,
+    }));
+    let is_team = is_team(target).await?;
+    let (options, cwd, earlier) = match launch {
+        Launch::Start(request) => {
+            if is_team && flags.workspace.is_none() {
+                workspace.set_kind(WorkspaceKind::Snapshot);
+            }
+            (&mut request.options, request.cwd.clone(), None)
+        }
+        Launch::Resume(request) => {
+            let asked = GetRunRequest { run_id: request.run_id.clone(), with_agents: false };
+            let run = target.client()?.get_run(asked).await.map_err(|status| not_started(status.into()))?.run;
+            let run = run.unwrap_or_default();
+            (&mut request.options, run.cwd, Some(run.workspace.unwrap_or_default()))
+        }
+    };
+    let options = options.get_or_insert_default();
+    let kind = earlier.as_ref().map_or(workspace.kind(), Workspace::kind);
+    // A resume from another machine goes on with what was uploaded before.
+    let earlier = earlier.and_then(|earlier| earlier.snapshot);
+    let is_here = Path::new(&cwd).is_dir()
+        && earlier.as_ref().is_none_or(|it| it.root.is_empty() || Path::new(&it.root).join(".git").exists());
+    match kind {
+        WorkspaceKind::Snapshot if is_here => workspace.snapshot = Some(snapshot(target, &cwd, earlier).await?),
+        WorkspaceKind::Snapshot => {
+            note(&format!("{cwd} is not on this machine, so the run keeps the files that it had"))
+        }
+        _ => {}
+    }
+    if is_here && (is_team || matches!(kind, WorkspaceKind::Snapshot | WorkspaceKind::None)) {
+        options.definitions = Some(definitions(&cwd)?);
+    }
+    options.workspace = Some(workspace);
+    Ok(())
+}
+
+pub(super) async fn is_team(target: &Target) -> Result<bool, Error> {
+    let Some(remote) = target.remote()? else { return Ok(false) };
+    Ok(Client::Remote(remote).describe_server(DescribeServerRequest {}).await?.team)
+}
+
+pub(super) fn definitions(cwd: &str) -> Result<Definitions, Error> {
+    Ok(convoke_coordinator::definitions(cwd.as_ref(), &Folders::find()?.user()))
+}
+
+async fn snapshot(target: &Target, cwd: &str, earlier: Option<Snapshot>) -> Result<Snapshot, Error> {
+    let uploaded = team::upload(&link(target)?, cwd.into(), Folders::find()?.private(), earlier).await;
+    let upload = uploaded.map_err(|error| not_started(explain(target, error)))?;
+    upload.notes.iter().for_each(|text| note(text));
+    Ok(upload.snapshot)
+}
+
+fn note(text: &str) {
+    ui::say(&report::note(text, Palette::stderr()));
+}
+
+pub(super) fn link(target: &Target) -> Result<Link, Error> {
+    Ok(match target.remote()? {
+        Some(remote) => Link::new(remote.connection()),
+        None => local::depot(&Folders::find()?).link(),
+    })
+}
+
+pub(super) fn explain(target: &Target, error: WorkspaceError) -> Error {
+    match (error, target.remote()) {
+        (WorkspaceError::Server(status), Ok(Some(remote))) => remote.explain(status).into(),
+        (error, _) => Error::failed(error),
+    }
+}
+
+/// Whatever went wrong, nothing has run yet.
+pub(super) fn not_started(error: Error) -> Error {
+    if error.exit == Exit::Unreachable { error } else { Error::refused(error.message) }
+}
