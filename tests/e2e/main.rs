@@ -2,6 +2,8 @@
 
 mod access;
 mod agent_types;
+mod builtins;
+mod catalog;
 mod cli;
 mod control;
 mod crashes;
@@ -9,9 +11,11 @@ mod dialect;
 mod grpc;
 mod harness;
 mod limits;
+mod mcp;
 mod resume;
 mod server;
 mod serving;
+mod settings;
 mod snapshot_resume;
 mod snapshots;
 mod storage;
