@@ -136,7 +136,7 @@ impl Config {
     }
 
     /// Divides the settings between the two halves of the program.
-    pub(crate) fn split(self, folders: &Folders) -> Result<(ControlConfig, Providers), Error> {
+    pub(crate) fn split(mut self, folders: &Folders) -> Result<(ControlConfig, Providers), Error> {
         let file = folders.config_file();
         let providers = Providers::new(self.providers, self.models, |name| env::var(name).ok())
             .map_err(|error| Error::refused(format!("{}: {error}", file.display())))?;
@@ -149,6 +149,7 @@ impl Config {
             USUAL_KEY_VARIABLES.join(", "),
             file.display()
         );
+        self.tiers.retain(|_, model| !model.trim().is_empty());
         let (offers, missing_keys) = (providers.offers(), providers.missing_keys());
         let models =
             Models { offers, missing_keys, default: self.model, tiers: self.tiers, aliases: self.aliases, setup_hint };

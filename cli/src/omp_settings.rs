@@ -99,7 +99,8 @@ impl OmpSettings {
     /// Each key replaces the one before it whole, `web` too. Other keys are omp's own business.
     fn take_settings(&mut self, file: &File) {
         for (key, value) in &file.fields {
-            let number = |least: f64| value.as_f64().filter(|it| *it >= least).map(|it| it as u64);
+            let written = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
+            let number = |least: f64| written.filter(|it| *it >= least).map(|it| it as u64);
             let or_null =
                 |most: u64| if value.is_null() { Some(None) } else { number(1.0).map(|it| Some(it.min(most))) };
             let limits = &mut self.limits;

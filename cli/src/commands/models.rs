@@ -44,9 +44,8 @@ pub(super) async fn models(target: &Target, command: Option<ModelsCommand>, json
         Some(ModelsCommand::Set { tier, model }) => vec![(tier.clone(), Some(model.trim().to_owned()))],
         Some(ModelsCommand::Unset { tier }) => vec![(tier.clone(), None)],
         Some(ModelsCommand::Suggest { save: true }) => {
-            let open =
-                listing(target).await?.tiers.into_iter().filter(|it| it.model.is_empty() && !it.suggested.is_empty());
-            open.map(|tier| (tier.name, Some(tier.suggested))).collect()
+            let listed = listing(target).await?;
+            worth_setting(&listed).map(|tier| (tier.name.clone(), Some(tier.suggested.clone()))).collect()
         }
         _ => Vec::new(),
     };
@@ -80,6 +79,16 @@ async fn listing(target: &Target) -> Result<ListModelsResponse, Error> {
     }
     let folders = Folders::find()?;
     Ok(Config::load(&folders)?.split(&folders)?.0.models.listing())
+}
+
+/// A tier that is not set follows the default model, and setting it to that model would only stop it from following.
+fn worth_setting(listed: &ListModelsResponse) -> impl Iterator<Item = &Tier> {
+    let is_default =
+        |model: &str| listed.model.strip_prefix(model).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'));
+    listed
+        .tiers
+        .iter()
+        .filter(move |tier| tier.model.is_empty() && !tier.suggested.is_empty() && !is_default(&tier.suggested))
 }
 
 fn change(changes: &[(String, Option<String>)]) -> Result<(), Error> {
@@ -123,8 +132,10 @@ fn change(changes: &[(String, Option<String>)]) -> Result<(), Error> {
 
 fn overview(listed: &ListModelsResponse, palette: Palette) -> String {
     let tier = |Tier { name, model, problem, suggested }: &Tier| {
-        let remark = match (model.is_empty(), suggested.is_empty()) {
-            (true, false) => palette.dim(format!("suggested: {}", text::line(suggested))),
+        let remark = match model.as_str() {
+            "" if worth_setting(listed).any(|tier| tier.name == *name) => {
+                palette.dim(format!("suggested: {}", text::line(suggested)))
+            }
             _ if problem.is_empty() => String::new(),
             _ => palette.bad(text::line(problem)),
         };
@@ -141,8 +152,11 @@ fn overview(listed: &ListModelsResponse, palette: Palette) -> String {
         "\nProviders that have a key or need none: {}. `convoke models list` lists their models.\n",
         ready.join(", ")
     );
-    if listed.tiers.iter().any(|tier| tier.model.is_empty() && !tier.suggested.is_empty()) {
-        out += "The default stands in for a tier that is not set. `convoke models suggest --save` sets those.\n";
+    if worth_setting(listed).next().is_some() {
+        out += "The default stands in for a tier that is not set. `convoke models suggest --save` takes the suggestions.\n";
+    }
+    if listed.tiers.iter().any(|tier| tier.name == "medium" && !tier.model.is_empty() && tier.model != listed.model) {
+        out += "A call that names no model gets medium, not the default, unless the run is given --model.\n";
     }
     out
 }

@@ -60,7 +60,7 @@ fn beside<'a>(offer: &'a ProviderOffer, own: &str, tier: &str) -> Option<&'a Str
         id.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| words.iter().any(|it| it.eq_ignore_ascii_case(word)))
     };
     let fits = |id: &&String| match (tier, price(id).zip(price(own)).map(|(other, own)| other / own)) {
-        ("small", Some(ratio)) => ratio <= 0.7 && (ratio <= 0.25 || has_word(id, &WEAK_WORDS)),
+        ("small", Some(ratio)) => ratio <= 0.25 || (ratio <= 0.7 && has_word(id, &WEAK_WORDS)),
         ("big", Some(ratio)) => (1.5..=DEAREST).contains(&ratio),
         ("small", None) => has_word(id, &WEAK_WORDS),
         ("big", None) => has_word(id, &STRONG_WORDS) && !has_word(id, &WEAK_WORDS),
