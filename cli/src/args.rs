@@ -159,6 +159,9 @@ pub(crate) enum Command {
     /// The background half of --detach
     #[command(hide = true)]
     Host,
+    /// The MCP server that an ACP agent is told to start
+    #[command(hide = true)]
+    ToolRelay { socket: PathBuf },
 }
 
 #[derive(Args)]
@@ -237,7 +240,7 @@ pub(crate) struct RunFlags {
     /// The model for calls that name none
     #[arg(long, value_name = "PROVIDER/ID")]
     pub(crate) model: Option<String>,
-    /// What hosts the sessions [default: native]
+    /// What hosts the sessions: native, or an agent with its own login (claude, codex, gemini, omp, opencode)
     #[arg(long, value_name = "NAME")]
     pub(crate) runner: Option<String>,
     /// Call no model and no tool: text calls echo their prompt, and schema calls get a value that fits

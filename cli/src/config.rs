@@ -9,9 +9,12 @@ use std::{
     time::Duration,
 };
 
-use convoke_coordinator::{ControlConfig, MemoryPool, Mode, Models, SandboxLimits, UserFolders};
+use convoke_coordinator::{ControlConfig, MemoryPool, Mode, Models, RunnerModels, SandboxLimits, UserFolders};
 use convoke_proto::Limits;
-use convoke_worker::{ModelConfig, ProviderConfig, Providers, USUAL_KEY_VARIABLES};
+use convoke_worker::{
+    McpServerConfig, ModelConfig, ProviderConfig, Providers, RunnerConfig, Runners, SharedTools, USUAL_KEY_VARIABLES,
+    WebConfig,
+};
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Deserializer, de};
 
@@ -72,21 +75,42 @@ impl Folders {
     pub(crate) fn config_file(&self) -> PathBuf {
         self.config.join("config.toml")
     }
+
+    fn fault(&self, error: impl std::fmt::Display) -> Error {
+        Error::refused(format!("{}: {error}", self.config_file().display()))
+    }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     model: Option<String>,
+    runner: Option<String>,
     keep_runs: Option<u32>,
     exclude_tools: Option<Vec<String>>,
     tiers: BTreeMap<String, String>,
     aliases: BTreeMap<String, String>,
     providers: BTreeMap<String, ProviderConfig>,
     models: BTreeMap<String, ModelConfig>,
+    runners: BTreeMap<String, RunnerConfig>,
+    mcp_servers: BTreeMap<String, McpServerConfig>,
+    web: WebConfig,
     limits: LimitsConfig,
     #[serde(skip)]
     omp: OmpSettings,
+}
+
+/// What a worker has besides its providers.
+pub(crate) struct Equipment {
+    pub(crate) runners: Runners,
+    pub(crate) tools: Arc<SharedTools>,
+}
+
+impl Equipment {
+    /// What agents' commands must not see.
+    pub(crate) fn secret_variables(&self, providers: &Providers) -> Vec<String> {
+        [&providers.key_variables(), self.tools.secret_variables()].concat()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -135,14 +159,42 @@ impl Config {
         })
     }
 
+    pub(crate) fn equipment(&self, folders: &Folders) -> Result<Equipment, Error> {
+        Ok(Equipment { runners: self.runners(folders)?, tools: self.tools(folders)? })
+    }
+
+    fn runners(&self, folders: &Folders) -> Result<Runners, Error> {
+        Runners::new(self.runners.clone()).map_err(|error| folders.fault(error))
+    }
+
+    fn tools(&self, folders: &Folders) -> Result<Arc<SharedTools>, Error> {
+        let UserFolders { convoke, omp, claude, .. } = folders.user();
+        let homes = [convoke, env::home_dir().map(|home| home.join(".agents")), omp, claude];
+        let skills = homes.into_iter().flatten().map(|folder| folder.join("skills")).collect();
+        let tools = SharedTools::new(&self.web, self.mcp_servers.clone(), skills, |name| env::var(name).ok());
+        tools.map(Arc::new).map_err(|error| folders.fault(error))
+    }
+
+    fn runner_models(&self, folders: &Folders) -> Result<BTreeMap<String, RunnerModels>, Error> {
+        let models = self.runners(folders)?.states().into_iter().map(|runner| {
+            let shared = self.tiers.clone().into_iter().filter(|_| runner.shares_model_names);
+            let tiers = shared.chain(runner.tiers).collect();
+            (runner.name, RunnerModels { missing: runner.missing, model: runner.model, tiers })
+        });
+        Ok(models.collect())
+    }
+
     /// Divides the settings between the two halves of the program.
     pub(crate) fn split(mut self, folders: &Folders) -> Result<(ControlConfig, Providers), Error> {
-        let file = folders.config_file();
+        let (file, runners) = (folders.config_file(), self.runner_models(folders)?);
+        let installed = runners.iter().filter(|(_, runner)| runner.missing.is_none());
+        let agents: String =
+            installed.map(|(name, _)| format!("- use {name}, with its own login: --runner {name}\n  ")).collect();
         let providers = Providers::new(self.providers, self.models, |name| env::var(name).ok())
-            .map_err(|error| Error::refused(format!("{}: {error}", file.display())))?;
+            .map_err(|error| folders.fault(error))?;
         let setup_hint = format!(
             "no model is configured. Do one of these:\n  \
-             - set a key: {}\n  \
+             {agents}- set a key: {}\n  \
              - name a local model: --model ollama/NAME\n  \
              - set `model` and a provider in {}\n  \
              - try the workflow without a model: --dry-run",
@@ -151,8 +203,16 @@ impl Config {
         );
         self.tiers.retain(|_, model| !model.trim().is_empty());
         let (offers, missing_keys) = (providers.offers(), providers.missing_keys());
-        let models =
-            Models { offers, missing_keys, default: self.model, tiers: self.tiers, aliases: self.aliases, setup_hint };
+        let models = Models {
+            offers,
+            missing_keys,
+            default: self.model,
+            tiers: self.tiers,
+            aliases: self.aliases,
+            runners,
+            default_runner: self.runner,
+            setup_hint,
+        };
 
         let LimitsConfig {
             concurrency, max_agents, retries, agent_timeout, token_budget, output_budget, max_cost, ..

@@ -17,7 +17,7 @@ use convoke_worker::{
     },
 };
 
-use crate::config::Folders;
+use crate::config::{Equipment, Folders};
 
 const ELSEWHERE: &str = "the workspace is on the workers' machines";
 
@@ -43,9 +43,25 @@ impl WorkerFiles {
         Self { host, worktrees: Worktrees::new(folders.state.join("worktrees")), checkouts, private: folders.private() }
     }
 
-    pub(crate) fn worker_config(&self, providers: Providers, slots: u32, leeway: Leeway) -> WorkerConfig {
+    pub(crate) fn worker_config(
+        &self,
+        providers: Providers,
+        Equipment { runners, tools }: Equipment,
+        slots: u32,
+        leeway: Leeway,
+    ) -> WorkerConfig {
         let (host, worktrees, checkouts) = (self.host.clone(), self.worktrees.clone(), self.checkouts.clone());
-        WorkerConfig { providers, host, worktrees, checkouts, shared_roots: None, slots: slots as usize, leeway }
+        WorkerConfig {
+            providers,
+            runners,
+            tools,
+            host,
+            worktrees,
+            checkouts,
+            shared_roots: None,
+            slots: slots as usize,
+            leeway,
+        }
     }
 }
 

@@ -35,12 +35,14 @@ pub(crate) fn embedded(
     shutdown: CancellationToken,
 ) -> Result<(Control, JoinHandle<()>), Error> {
     let folders = Folders::find()?;
-    let (config, providers) = Config::load(&folders)?.split(&folders)?;
-    let parts = Parts::open(&folders, providers.key_variables())?;
+    let config = Config::load(&folders)?;
+    let equipment = config.equipment(&folders)?;
+    let (config, providers) = config.split(&folders)?;
+    let parts = Parts::open(&folders, equipment.secret_variables(&providers))?;
 
     let runner_folders = leeway.writable.iter().cloned().chain(project_folder()).collect();
     // Each run's own concurrency is the limit.
-    let worker = parts.files.worker_config(providers, Limits::MAX_CONCURRENCY, leeway);
+    let worker = parts.files.worker_config(providers, equipment, Limits::MAX_CONCURRENCY, leeway);
     let working = Worker::new(worker, Arc::new(parts.store.clone())).run(parts.store.clone(), shutdown);
     let worker = tokio::spawn(async {
         if let Err(error) = working.await {

@@ -38,11 +38,13 @@ pub(crate) async fn worker(
     leeway: Leeway,
 ) -> Result<(Worker, RedisQueue), Error> {
     let folders = Folders::find()?;
-    let (config, providers) = Config::load(&folders)?.split(&folders)?;
+    let config = Config::load(&folders)?;
+    let equipment = config.equipment(&folders)?;
+    let (config, providers) = config.split(&folders)?;
     let queue = RedisQueue::open(redis, BlobServiceClient::new(server.connection())).await?;
-    let files = WorkerFiles::new(&folders, providers.key_variables(), Link::new(server.connection()));
+    let files = WorkerFiles::new(&folders, equipment.secret_variables(&providers), Link::new(server.connection()));
     let (shared_roots, priced_models) = (Some(leeway.writable.clone()), providers.configured_prices());
-    let settings = WorkerConfig { shared_roots, ..files.worker_config(providers, slots, leeway) };
+    let settings = WorkerConfig { shared_roots, ..files.worker_config(providers, equipment, slots, leeway) };
     let mut worker = Worker::new(settings, Arc::new(queue.clone()));
     worker.profile.model = config.models.default.clone().unwrap_or_default();
     worker.profile.tiers = config.models.tiers.clone();

@@ -13,7 +13,8 @@ mod workspaces;
 
 pub use api::{Control, ControlConfig, Mode, json, may_control, new_secret};
 pub use catalog::{
-    Models, PriceCheck, UserFolders, Workflows, bind, broken_agent_types, definitions, read_script, script_of,
+    Models, PriceCheck, RunnerModels, UserFolders, Workflows, bind, broken_agent_types, definitions, read_script,
+    script_of,
 };
 pub use draft::Draft;
 pub use script::{MemoryPool, SandboxLimits};

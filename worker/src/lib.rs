@@ -1,10 +1,12 @@
 //! Runners, tools, the tool sandbox and git workspaces.
 
+mod acp;
 mod control;
 mod dry_run;
 mod limits;
 mod model;
 mod native;
+mod pool;
 mod providers;
 mod sandbox;
 mod schema;
@@ -17,7 +19,9 @@ mod tools;
 mod worker;
 pub mod workspace;
 
+pub use acp::{RunnerConfig, RunnerState, Runners, relay};
 pub use limits::provider_status;
 pub use providers::{Api, ModelConfig, ProviderConfig, ProviderConfigError, Providers, USUAL_KEY_VARIABLES};
-pub use sandbox::{Host as SandboxHost, Leeway};
+pub use sandbox::{Host as SandboxHost, Leeway, is_inside_agent};
+pub use tools::{McpServerConfig, SharedTools, WebConfig};
 pub use worker::{Worker, WorkerConfig};

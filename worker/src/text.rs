@@ -11,3 +11,9 @@ pub(crate) fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     let tail = &text[text.ceil_char_boundary(text.len() - limit / 2)..];
     format!("{head} [… {} bytes left out …] {tail}", text.len() - head.len() - tail.len()).into()
 }
+
+/// The words of `text`, without line ends or control characters.
+pub(crate) fn one_line(text: &str) -> String {
+    let words = text.split(|it: char| it.is_whitespace() || it.is_control()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join(" ")
+}

@@ -12,7 +12,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::{
-    Providers,
+    Providers, Runners, SharedTools,
+    acp::Acp,
     control::{Control, Halt, job_end},
     dry_run,
     native::Native,
@@ -25,6 +26,8 @@ use crate::{
 
 pub struct WorkerConfig {
     pub providers: Providers,
+    pub runners: Runners,
+    pub tools: Arc<SharedTools>,
     pub host: Arc<Host>,
     pub worktrees: Worktrees,
     pub checkouts: Arc<Checkouts>,
@@ -41,16 +44,18 @@ pub struct Worker {
     schemas: Schemas,
     sites: Arc<Sites>,
     native: Native,
+    acp: Acp,
 }
 
 impl Worker {
     pub fn new(config: WorkerConfig, state: Arc<dyn SharedState>) -> Self {
+        let installed = config.runners.states().into_iter().filter(|it| it.missing.is_none()).map(|it| it.name);
         let profile = WorkerProfile {
             name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             version: env!("CARGO_PKG_VERSION").into(),
             slots: u32::try_from(config.slots).unwrap_or(u32::MAX).max(1),
             providers: config.providers.offers(),
-            runners: vec![NATIVE_RUNNER.into()],
+            runners: [NATIVE_RUNNER.into()].into_iter().chain(installed).collect(),
             ..WorkerProfile::default()
         };
         let sites = Arc::new(Sites::new(&config));
@@ -59,6 +64,7 @@ impl Worker {
             leeway: config.leeway.clone(),
             schemas: Schemas::default(),
             sites,
+            acp: Acp::new(&config),
             native: Native::new(config, state),
         }
     }
@@ -103,27 +109,20 @@ impl Worker {
             return finish(&*handle, None, job_end(Err(Halt::Failed(failure)))).await;
         }
         let mut control = Control::new(signals, shutdown, spec.timeout_ms);
-        let (progress, result) = match spec.runner.as_str() {
-            DRY_RUNNER => {
-                let delay = Duration::from_millis(job.dry_run_delay_ms);
-                (None, dry_run::run(spec, delay, control, &self.schemas).await)
-            }
-            NATIVE_RUNNER => {
-                let session = async {
-                    let mut site = self.sites.of(&job, &spec, handle.clone());
-                    let (progress, result) =
-                        self.native.run(job, spec, &mut control, &mut site, handle, &self.schemas).await;
-                    site.leave(progress, result, &mut control).await;
-                };
-                // Boxed, or every dry run's task would be as large as a session.
-                return Box::pin(session).await;
-            }
-            other => {
-                let message = format!("there is no runner named {other:?}. This worker has {NATIVE_RUNNER:?}");
-                (None, Err(Halt::failed(ErrorCode::InvalidArgument, message)))
-            }
+        if spec.runner == DRY_RUNNER {
+            let delay = Duration::from_millis(job.dry_run_delay_ms);
+            return finish(&*handle, None, job_end(dry_run::run(spec, delay, control, &self.schemas).await)).await;
+        }
+        let session = async {
+            let mut site = self.sites.of(&job, &spec, handle.clone());
+            let (progress, result) = match spec.runner.as_str() {
+                NATIVE_RUNNER => self.native.run(job, spec, &mut control, &mut site, handle, &self.schemas).await,
+                _ => Box::pin(self.acp.run(job, spec, &mut control, &mut site, handle, &self.schemas)).await,
+            };
+            site.leave(progress, result, &mut control).await;
         };
-        finish(&*handle, progress, job_end(result)).await;
+        // Boxed, or every dry run's task would be as large as a session.
+        Box::pin(session).await;
     }
 }
 

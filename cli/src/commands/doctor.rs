@@ -2,10 +2,11 @@
 
 use std::{path::Path, process::Command};
 
-use convoke_coordinator::broken_agent_types;
+use convoke_coordinator::{Models, broken_agent_types};
 use convoke_proto::{
     DeleteRunRequest, DescribeServerRequest, ListModelsRequest, ListModelsResponse, ListRunsRequest,
-    ListWorkersRequest, Role, RunOptions, Script, StartRunRequest, WorkflowSource, workflow_source::Source,
+    ListWorkersRequest, NATIVE_RUNNER, Role, RunOptions, Script, StartRunRequest, WorkflowSource,
+    workflow_source::Source,
 };
 use convoke_worker::SandboxHost;
 use futures::TryStreamExt;
@@ -95,14 +96,28 @@ impl Findings {
             Err(cause) => self.add("sandbox", Level::Problem, cause),
         }
 
-        let (mut config, _) = self.or_problem("config", Config::load_own(folders).and_then(|it| it.split(folders)))?;
+        let loaded = Config::load_own(folders).and_then(|it| it.equipment(folders).and_then(|_| it.split(folders)));
+        let (mut config, _) = self.or_problem("config", loaded)?;
         let file = folders.config_file();
         let absent = if file.exists() { "" } else { " is not there, and none is needed" };
         self.add("config", Level::Ok, format!("{}{absent}", file.display()));
         for problem in OmpSettings::load(&folders.user()).supply(&mut config) {
             self.add("config", Level::Warning, problem);
         }
-        Some(config.models.listing())
+        self.runners(&config.models);
+        let listing = config.models.listing();
+        // An agent that hosts every run brings its own models.
+        let has_agent = config.models.default_runner.as_ref().is_some_and(|it| config.models.runners.contains_key(it));
+        Some(listing).filter(|listing| !has_agent || !listing.providers.is_empty() && listing.problem.is_empty())
+    }
+
+    fn runners(&mut self, models: &Models) {
+        let installed = models.runners.iter().filter(|(_, runner)| runner.missing.is_none());
+        let names: Vec<_> = [NATIVE_RUNNER].into_iter().chain(installed.map(|(name, _)| name.as_str())).collect();
+        self.add("runners", Level::Ok, names.join(", "));
+        if let Some(Err(failure)) = models.default_runner.clone().map(|name| models.check_runner(name)) {
+            self.add("runners", Level::Problem, failure.message);
+        }
     }
 
     async fn server(&mut self, client: &Client) -> Result<ListModelsResponse, Error> {

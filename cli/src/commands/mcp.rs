@@ -11,6 +11,7 @@ use std::{
 
 use convoke_coordinator::host_tools::{self, Backend, Call, Definition, HostTools};
 use convoke_proto::{resume_run_response::Outcome as Resumed, *};
+use convoke_worker::is_inside_agent;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
@@ -89,7 +90,9 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(host_tools::definitions().into_iter().map(tool).collect()))
+        // An agent of a run starts the servers that its user has registered, and must not start workflows.
+        let offered = host_tools::definitions().into_iter().filter(|_| !is_inside_agent());
+        Ok(ListToolsResult::with_all_items(offered.map(tool).collect()))
     }
 
     async fn call_tool(
@@ -97,6 +100,9 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        if is_inside_agent() {
+            return Err(ErrorData::invalid_params("an agent of a workflow cannot start or control workflows", None));
+        }
         let (progress, heard) = watch::channel(String::new());
         let call = Call { abandoned: self.leaving.child_token(), progress };
         let abandon = call.abandoned.clone().drop_guard();

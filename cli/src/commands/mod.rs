@@ -50,6 +50,7 @@ pub(crate) async fn execute(Cli { command, json, target }: Cli) -> Outcome {
         Command::Run { workflow, flags } => run::run(target, &workflow, flags, json).await,
         Command::Resume(args) => run::resume(target, args, json).await,
         Command::Host => detach::host().await,
+        Command::ToolRelay { socket } => convoke_worker::relay(&socket).map(|()| Exit::Done).map_err(Error::failed),
         Command::Check { workflow } => check::check(target, &workflow, json).await,
         Command::Ls(args) => list::list(target, args, json).await,
         Command::Show { run, agent: None } => read::show_run(target, run.id, json).await,

@@ -63,7 +63,7 @@ impl Control {
         let settings = Settings { limits: Some(self.config.limits), ..Settings::default() };
         let defaults = RunStarted {
             cwd: request.cwd,
-            runner: NATIVE_RUNNER.into(),
+            runner: self.default_runner(),
             settings: Some(settings),
             ..RunStarted::default()
         };
@@ -93,7 +93,7 @@ impl Control {
             Err(_) if runner == DRY_RUNNER && options.model.is_none() => Default::default(),
             Err(error) => return Err(error),
         };
-        if model.is_empty() && runner != DRY_RUNNER {
+        if model.is_empty() && runner == NATIVE_RUNNER {
             return Err(Error::refused(&self.models().setup_hint));
         }
         let settings = self.settings_with(base.settings.unwrap_or_default(), &options)?;
@@ -143,7 +143,7 @@ impl Control {
 
     /// A ceiling that could not be kept is refused before anything is spent.
     pub(super) fn check_ceiling(&self, run: &RunStarted, settings: Option<&Settings>) -> Result<()> {
-        if run.runner == DRY_RUNNER || settings.and_then(|settings| settings.limits?.max_cost).is_none() {
+        if run.runner != NATIVE_RUNNER || settings.and_then(|settings| settings.limits?.max_cost).is_none() {
             return Ok(());
         }
         let (model, _) = self.models().choose(Choice::Default, None, run, &mut drop)?;
@@ -152,18 +152,34 @@ impl Control {
     }
 
     pub(super) fn runner_for(&self, base: &RunStarted, options: &RunOptions) -> Result<String> {
-        let chosen = options.runner.clone().map(catalog::check_runner).transpose()?;
+        let check = |name| self.models().check_runner(name);
+        let chosen = options.runner.clone().map(check).transpose()?;
         Ok(match (options.dry_run, chosen) {
             (Some(true), _) => DRY_RUNNER.to_owned(),
             (_, Some(chosen)) => chosen,
-            (Some(false), None) if base.runner == DRY_RUNNER => NATIVE_RUNNER.to_owned(),
-            (_, None) => base.runner.clone(),
+            (Some(false), None) if base.runner == DRY_RUNNER => check(self.default_runner())?,
+            (_, None) if base.runner == DRY_RUNNER => DRY_RUNNER.to_owned(),
+            (_, None) => check(base.runner.clone())?,
         })
     }
 
+    fn default_runner(&self) -> String {
+        self.models().default_runner.clone().unwrap_or_else(|| NATIVE_RUNNER.to_owned())
+    }
+
     pub(super) fn models_for(&self, base: &RunStarted, options: &RunOptions) -> Result<(String, String)> {
-        if options.model.is_none() && !base.model.is_empty() {
+        // An outside agent has its own names for models, so a run's model does not go with it to another runner.
+        let runner = self.runner_for(base, options)?;
+        let is_foreign =
+            runner != base.runner && [&runner, &base.runner].iter().any(|it| catalog::is_outside_agent(it));
+        if options.model.is_none() && !base.model.is_empty() && !is_foreign {
             return Ok((base.model.clone(), base.default_model.clone()));
+        }
+        if catalog::is_outside_agent(&runner) {
+            return Ok((options.model.clone().unwrap_or_default(), options.model.clone().unwrap_or_default()));
+        }
+        if runner == DRY_RUNNER && catalog::is_outside_agent(options.runner.as_ref().unwrap_or(&base.runner)) {
+            return Ok(Default::default());
         }
         Ok(self.models().for_run(options.model.as_deref())?)
     }

@@ -18,13 +18,13 @@ use convoke_proto::{
 pub(crate) use self::{
     agent_types::AgentTypes,
     files::Files,
-    models::Choice,
+    models::{Choice, is_outside_agent},
     workflows::{is_workflow, is_workflow_in},
 };
 pub use self::{
     agent_types::broken as broken_agent_types,
     arguments::bind,
-    models::Models,
+    models::{Models, RunnerModels},
     places::UserFolders,
     workflows::{Workflows, read_script, script_of},
 };
@@ -60,10 +60,11 @@ impl Catalog {
             (None, Some(tier), _) => Choice::Tier(tier),
             (None, None, None) => Choice::Default,
         };
-        let (model, suffix_effort) = self.models.choose(choice, call.provider.as_deref(), run, notice)?;
+        let wanted = call.runner.as_deref().unwrap_or(&run.runner);
+        let (model, suffix_effort) = self.models.choose_on(wanted, choice, call.provider.as_deref(), run, notice)?;
         let runner = match call.runner {
             _ if run.runner == DRY_RUNNER => DRY_RUNNER.to_owned(),
-            Some(runner) => check_runner(runner)?,
+            Some(runner) => self.models.check_runner(runner)?,
             None => run.runner.clone(),
         };
         let own_suffix = if call.model.is_some() { suffix_effort } else { Effort::Unspecified };
@@ -110,23 +111,12 @@ pub fn definitions(cwd: &Path, user: &UserFolders) -> Definitions {
 
 /// Why a cost ceiling could not be kept with this model, if it could not.
 pub(crate) fn price_problem(is_priced: &PriceCheck, model: &Model, runner: &str) -> Option<String> {
-    (runner != DRY_RUNNER && !is_priced(model)).then(|| {
+    (runner == NATIVE_RUNNER && !is_priced(model)).then(|| {
         format!(
             "the price of {model} is not known, so the cost ceiling cannot be kept. Give its `input` and `output` \
              prices under [models.\"{model}\"] in config.toml, or use --token-budget"
         )
     })
-}
-
-/// The dry-run runner cannot be asked for by name: its answers must never pass for real ones.
-pub(crate) fn check_runner(name: String) -> Result<String, Failure> {
-    if name == NATIVE_RUNNER {
-        return Ok(name);
-    }
-    Err(Failure::new(
-        ErrorCode::InvalidArgument,
-        format!("there is no runner {name:?}. The only one is {NATIVE_RUNNER:?}"),
-    ))
 }
 
 /// A sentence that offers the known name nearest to a wrong one, or else lists them.

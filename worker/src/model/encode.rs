@@ -12,11 +12,14 @@ use super::{
 use crate::providers::Api;
 
 pub(super) fn chat_request(api: Api, request: &Request, options: &mut ChatOptions) -> ChatRequest {
-    // Unless told otherwise, the Responses API makes every optional parameter required, and the model invents values.
-    let strict = (api == Api::OpenAiResponses).then_some(false);
-    let tools = request.tools.iter().map(|tool| Tool { strict, ..tool.clone() });
-    let tools = (!request.tools.is_empty()).then(|| tools.collect());
-    let mut chat = ChatRequest { tools, ..ChatRequest::default() };
+    let mut chat = ChatRequest::default();
+    match (request.tools, api, &mut options.extra_body) {
+        ([], ..) => {}
+        (tools, Api::Anthropic | Api::OpenAiResponses, Some(body)) => {
+            body["tools"] = tools.iter().map(|tool| declaration(api, tool)).collect();
+        }
+        (tools, ..) => chat.tools = Some(tools.to_vec()),
+    }
     if api == Api::Anthropic {
         chat.messages = anthropic_messages(request);
         return chat;
@@ -41,6 +44,16 @@ pub(super) fn chat_request(api: Api, request: &Request, options: &mut ChatOption
         body["input"] = input.into();
     }
     chat
+}
+
+/// On these two APIs, genai would turn a tool named `web_search` into the provider's own.
+fn declaration(api: Api, Tool { name, description, schema, .. }: &Tool) -> Value {
+    let name = name.to_string();
+    if api == Api::Anthropic {
+        return json!({ "name": name, "description": description, "input_schema": schema });
+    }
+    // Unless told otherwise, the Responses API makes every optional parameter required, and the model invents values.
+    json!({ "type": "function", "name": name, "description": description, "parameters": schema, "strict": false })
 }
 
 pub(super) enum Turn<'a> {

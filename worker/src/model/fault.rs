@@ -6,7 +6,7 @@ use jiff::{Timestamp, ZonedDateTime, civil, fmt::rfc2822, tz::TimeZone};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use crate::text::clip;
+use crate::text::{clip, one_line};
 
 /// A provider that asks for a longer wait has no quota left, and the run pauses.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
@@ -76,7 +76,7 @@ impl Fault {
         Self { kind, retry_after: None, detail: detail.into() }
     }
 
-    pub(super) fn of_response(status: u16, headers: &HeaderMap, body: &str) -> Self {
+    pub(crate) fn of_response(status: u16, headers: &HeaderMap, body: &str) -> Self {
         let body = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body));
         let error = ProviderError::read(&body);
         let mut fault = error.classify(status, retry_after(headers));
@@ -124,9 +124,7 @@ impl Fault {
 
     /// The provider's words, on one short line.
     pub(crate) fn detail(&self) -> String {
-        let clipped = clip(&self.detail, QUOTED_BYTES);
-        let words = clipped.split(|it: char| it.is_whitespace() || it.is_control()).filter(|word| !word.is_empty());
-        words.collect::<Vec<_>>().join(" ")
+        one_line(&clip(&self.detail, QUOTED_BYTES))
     }
 }
 

@@ -2,13 +2,12 @@
 
 use convoke_proto::{ToolCall, ToolResult, ToolsStarted, TranscriptEntry, transcript_entry::Kind};
 use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{history::Turn, prompt, session::Session};
 use crate::{
     control::{Doing, Halt},
-    schema::OUTPUT_TOOL,
-    text::clip,
+    schema::{OUTPUT_TOOL, arguments},
     tools::{self, ToolOutput},
 };
 
@@ -88,16 +87,6 @@ impl Session<'_> {
         self.record.append(entries).await?;
         Ok(self.record.report().await?)
     }
-}
-
-pub(super) fn arguments(call: &ToolCall) -> Result<Value, String> {
-    serde_json::from_str::<Map<String, Value>>(&call.arguments_json).map(Value::Object).map_err(|error| {
-        let (error, sent) = (error.to_string(), clip(&call.arguments_json, 500));
-        format!(
-            "The arguments are not a valid JSON object ({}), so nothing was run. You sent: {sent}",
-            clip(&error, 200)
-        )
-    })
 }
 
 fn result(call: &ToolCall, output: ToolOutput) -> Kind {

@@ -13,7 +13,7 @@ use crate::{
     providers::Api,
 };
 
-const DEFAULT_STALL: Duration = Duration::from_secs(600);
+pub(crate) const DEFAULT_STALL: Duration = Duration::from_secs(600);
 const BACKOFF: ExponentialBuilder = ExponentialBuilder::new().with_min_delay(Duration::from_millis(400)).with_jitter();
 const AFTER_FAULT: ExponentialBuilder = BACKOFF.with_max_times(5);
 /// Long enough in all to outlast a limit that is counted by the minute.

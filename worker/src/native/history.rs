@@ -218,6 +218,6 @@ fn bytes_of_equal_cost(image: &Image) -> usize {
     ((u64::from(image.width) * u64::from(image.height) / 750).clamp(256, 4800) * BYTES_PER_TOKEN) as usize
 }
 
-pub(super) fn user(source: MessageSource, text: impl Into<String>) -> Kind {
+pub(crate) fn user(source: MessageSource, text: impl Into<String>) -> Kind {
     Kind::User(UserMessage { text: text.into(), source: source.into() })
 }

@@ -5,7 +5,7 @@ mod compact;
 mod exchange;
 mod gateway;
 mod history;
-mod prompt;
+pub(crate) mod prompt;
 mod record;
 mod session;
 
@@ -16,28 +16,29 @@ use convoke_store::{LeaseHandle, SharedState};
 use genai::chat::Tool;
 use serde_json::Value;
 
-pub(crate) use self::prompt::GUIDANCE_FILES;
-use self::{gateway::Gateways, history::user, record::Record, session::Session};
+pub(crate) use self::{exchange::DEFAULT_STALL, history::user, prompt::GUIDANCE_FILES, record::Record};
+use self::{gateway::Gateways, session::Session};
 use crate::{
     Api, Providers, WorkerConfig,
     control::{Control, Halt},
     sandbox::Host,
-    schema::{Dialect, OUTPUT_TOOL, Schemas},
-    site::{Place, Site},
+    schema::{self, Dialect, OUTPUT_TOOL, Schemas},
+    site::Site,
     sync::blocking,
-    tools::{ToolScope, Toolbox},
+    tools::{self, SharedTools, ToolScope, Toolbox},
 };
 
 pub(crate) struct Native {
     providers: Providers,
     gateways: Gateways,
     host: Arc<Host>,
+    tools: Arc<SharedTools>,
 }
 
 impl Native {
     pub(crate) fn new(config: WorkerConfig, state: Arc<dyn SharedState>) -> Self {
-        let WorkerConfig { providers, host, .. } = config;
-        Self { providers, gateways: Gateways::new(state), host }
+        let WorkerConfig { providers, host, tools, .. } = config;
+        Self { providers, gateways: Gateways::new(state), host, tools }
     }
 
     pub(crate) async fn run(
@@ -79,22 +80,28 @@ impl Native {
 
         let saved = inherited.iter().rev().find_map(|entry| entry.edits.clone()).or_else(|| record.edits.clone());
         saved.into_iter().for_each(|edits| site.carry_on_from(*edits));
-        let Place { workspace, cwd, preview, is_copy, .. } = site.enter(&mut record.progress, control).await?;
-        let guidance = blocking(move || prompt::guidance(&preview.root, &preview.cwd)).await;
-        let location = prompt::location(spec, &cwd, is_copy);
-        let (limits, sandbox) = (spec.tools.clone().unwrap_or_default(), job.sandbox.clone().unwrap_or_default());
-        let scope = ToolScope { run_id: job.run_id.clone(), workspace, cwd, limits, sandbox };
-        let toolbox = Toolbox::new(self.host.clone(), scope, record.handle.clone());
-        let mut tools: Vec<_> =
-            toolbox.definitions().iter().map(|it| tool(it.name, it.description, it.parameters.clone())).collect();
+        let place = site.enter(&mut record.progress, control).await?;
+        let location = prompt::location(spec, &place.cwd, place.is_copy);
+        let mut toolbox = Toolbox::new(self.host.clone(), ToolScope::of(job, spec, &place), record.handle.clone());
+        if self.tools.starts_programs() {
+            site.open(control).await?;
+        }
+        let notes = toolbox.equip(&self.tools, &place.preview, control).await?;
+        let guidance = blocking(move || prompt::guidance(&place.preview.root, &place.preview.cwd)).await;
+        let dialect = if provider.api == Api::Gemini { Dialect::Gemini } else { Dialect::Common };
+        let offered = toolbox.definitions().into_iter().map(|it| match tools::is_of_server(&it.name) {
+            true => tool(&it.name, &it.description, schema::parameters(&it.parameters, dialect).0),
+            false => tool(&it.name, &it.description, it.parameters.clone()),
+        });
+        let mut tools: Vec<_> = offered.collect();
 
-        let mut opening: Vec<_> = (guidance.into_iter().chain([location.clone()]).chain(prompt::briefing(spec)))
-            .map(|text| user(MessageSource::Runner, text))
-            .chain([user(MessageSource::Script, &spec.prompt)])
-            .collect();
+        let mut opening: Vec<_> =
+            (guidance.into_iter().chain([location.clone()]).chain(notes).chain(prompt::briefing(spec)))
+                .map(|text| user(MessageSource::Runner, text))
+                .chain([user(MessageSource::Script, &spec.prompt)])
+                .collect();
         if let Some(schema) = &schema {
-            let (parameters, lossy) =
-                schema.offer(if provider.api == Api::Gemini { Dialect::Gemini } else { Dialect::Common });
+            let (parameters, lossy) = schema.offer(dialect);
             // Last, so that the tools before it stay a prefix that other agents share.
             tools.push(tool(OUTPUT_TOOL, prompt::OUTPUT_TOOL_DESCRIPTION, parameters));
             opening.push(user(MessageSource::Runner, prompt::output_instruction(lossy.then_some(&spec.schema_json))));

@@ -1,11 +1,11 @@
-//! Everything that the native runner says to a model.
+//! Everything that Convoke says to a model.
 
 use std::{fs::File, io::Read, path::Path};
 
 use convoke_proto::{AgentSpec, Isolation};
 
 /// It names nothing about the call, so that every agent's requests begin alike and providers cache that part.
-pub(super) const SYSTEM: &str = "\
+pub(crate) const SYSTEM: &str = "\
 You are one agent in an automated workflow. A program gave you a task and will use your final reply as data. Nobody is \
 watching, and nobody can answer a question: make the most reasonable assumption and carry on.
 
@@ -16,11 +16,11 @@ watching, and nobody can answer a question: make the most reasonable assumption 
 complete in itself, with no preamble or offer of more.
 - Report only what you saw. If you could not do or verify something, say so plainly.";
 
-pub(super) const OUTPUT_TOOL_DESCRIPTION: &str = "Give your final answer. A valid call ends your work.";
+pub(crate) const OUTPUT_TOOL_DESCRIPTION: &str = "Give your final answer. A valid call ends your work.";
 
-pub(super) const ACCEPTED: &str = "Accepted.";
+pub(crate) const ACCEPTED: &str = "Accepted.";
 
-pub(super) const REPAIR: &str =
+pub(crate) const REPAIR: &str =
     "The program cannot read prose. Call structured_output now, with your answer as its arguments.";
 
 pub(super) const INTERRUPTED: &str = "This call was interrupted before it returned. It may have done all, part or none \
@@ -45,7 +45,7 @@ pub(crate) const GUIDANCE_FILES: [&str; 4] = ["AGENTS.md", "agents.md", "CLAUDE.
 const MAX_GUIDANCE_BYTES: u64 = 32 * 1024;
 
 /// The instructions at the workspace's root, and at the working directory if that has its own.
-pub(super) fn guidance(workspace: &Path, cwd: &Path) -> Option<String> {
+pub(crate) fn guidance(workspace: &Path, cwd: &Path) -> Option<String> {
     let root = workspace.canonicalize().ok()?;
     let folders = std::iter::once(workspace).chain(Some(cwd).filter(|cwd| *cwd != workspace));
     let sections = folders.filter_map(|folder| {
@@ -69,7 +69,7 @@ pub(super) fn is_guidance(text: &str) -> bool {
     text.starts_with(GUIDANCE_HEADING)
 }
 
-pub(super) fn location(spec: &AgentSpec, cwd: &Path, is_copy: bool) -> String {
+pub(crate) fn location(spec: &AgentSpec, cwd: &Path, is_copy: bool) -> String {
     let mut text = format!("Working directory: {}", cwd.display());
     if is_copy || spec.isolation() == Isolation::Worktree {
         text += "\nIt is in a private checkout. Work there, even if the task names a path in the original repository.";
@@ -84,7 +84,7 @@ pub(super) fn location(spec: &AgentSpec, cwd: &Path, is_copy: bool) -> String {
 }
 
 /// Who the agent is. It comes just before the call's prompt.
-pub(super) fn briefing(spec: &AgentSpec) -> Option<String> {
+pub(crate) fn briefing(spec: &AgentSpec) -> Option<String> {
     let facts = [("Phase: ", spec.phase.as_str()), ("Label: ", &spec.label), ("Your role:\n", spec.role.trim())];
     let lines = facts.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| format!("{name}{value}"));
     let briefing = lines.reduce(|all, line| all + "\n" + &line)?;
@@ -92,7 +92,7 @@ pub(super) fn briefing(spec: &AgentSpec) -> Option<String> {
 }
 
 /// `full_schema` is given when the tool's parameters leave some of it out.
-pub(super) fn output_instruction(full_schema: Option<&str>) -> String {
+pub(crate) fn output_instruction(full_schema: Option<&str>) -> String {
     let instruction = "Finish by calling structured_output with your answer.";
     match full_schema {
         Some(schema) => format!("{instruction} Its arguments must fit this JSON Schema:\n{schema}"),
@@ -100,7 +100,7 @@ pub(super) fn output_instruction(full_schema: Option<&str>) -> String {
     }
 }
 
-pub(super) fn rejected_output(faults: &str) -> String {
+pub(crate) fn rejected_output(faults: &str) -> String {
     format!(
         "The answer does not fit the schema:\n{faults}\nCall structured_output again with the whole answer, corrected."
     )

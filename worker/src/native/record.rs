@@ -10,10 +10,10 @@ use convoke_store::{LeaseHandle, Result};
 use super::history::History;
 use crate::tools;
 
-pub(super) struct Record {
+pub(crate) struct Record {
     pub handle: Arc<dyn LeaseHandle>,
     attempt: u32,
-    pub history: History,
+    pub(super) history: History,
     /// Covers the whole call, over all of its jobs and attempts.
     pub progress: Progress,
     /// The call may have written to the shared store.
@@ -23,7 +23,7 @@ pub(super) struct Record {
 }
 
 impl Record {
-    pub(super) fn new(job: &Job, handle: Arc<dyn LeaseHandle>) -> Self {
+    pub(crate) fn new(job: &Job, handle: Arc<dyn LeaseHandle>) -> Self {
         let progress = Progress { waiting_for: String::new(), ..job.progress.clone().unwrap_or_default() };
         Self {
             handle,
@@ -38,7 +38,7 @@ impl Record {
     /// Reads what earlier jobs saved, and says whether there was anything.
     ///
     /// Usage is summed afresh, since a process may have died between saving a reply and reporting it.
-    pub(super) async fn load(&mut self, job: &Job) -> Result<bool> {
+    pub(crate) async fn load(&mut self, job: &Job) -> Result<bool> {
         if !job.resuming {
             return Ok(false);
         }
@@ -75,7 +75,7 @@ impl Record {
         Ok(entries)
     }
 
-    pub(super) async fn save(&mut self, steps: impl IntoIterator<Item = Kind>) -> Result<()> {
+    pub(crate) async fn save(&mut self, steps: impl IntoIterator<Item = Kind>) -> Result<()> {
         self.save_with(steps, None).await
     }
 
@@ -93,7 +93,7 @@ impl Record {
     }
 
     /// Saves a request's usage with its step, if it brought one, and reports the new total.
-    pub(super) async fn save_request(&mut self, step: Option<Kind>, usage: Usage) -> Result<()> {
+    pub(crate) async fn save_request(&mut self, step: Option<Kind>, usage: Usage) -> Result<()> {
         self.append(vec![self.entry(step, Some(usage))]).await?;
         self.report().await
     }
@@ -106,12 +106,12 @@ impl Record {
         Ok(())
     }
 
-    pub(super) async fn report(&self) -> Result<()> {
+    pub(crate) async fn report(&self) -> Result<()> {
         self.handle.report(self.progress.clone()).await
     }
 
     /// Empty when the wait is over.
-    pub(super) async fn wait_for(&mut self, what: String) -> Result<()> {
+    pub(crate) async fn wait_for(&mut self, what: String) -> Result<()> {
         if self.progress.waiting_for == what {
             return Ok(());
         }

@@ -6,7 +6,6 @@ use convoke_proto::{AgentSpec, ErrorCode, MessageSource, Model, Outcome, transcr
 use genai::chat::Tool;
 
 use super::{
-    calls::arguments,
     exchange::{Answer, Ask},
     gateway::{Fuse, Gateway},
     history::{Turn, user},
@@ -17,7 +16,7 @@ use crate::{
     control::{Control, Halt},
     model::{self, Message},
     providers::{ModelFacts, Provider},
-    schema::{OUTPUT_TOOL, Schema},
+    schema::{OUTPUT_TOOL, REPAIRS, Schema, arguments},
     site::Site,
     text::clip,
     tools::Toolbox,
@@ -25,7 +24,6 @@ use crate::{
 
 const MAX_TURNS: u32 = 500;
 const MAX_REPEATED_FAILURES: u32 = 10;
-const REPAIRS: u32 = 2;
 
 pub(super) struct Session<'a> {
     pub spec: &'a AgentSpec,
@@ -114,23 +112,7 @@ impl Session<'_> {
         if accepted.is_some() || self.record.history.misses <= REPAIRS {
             return Ok(accepted.map(|value| Outcome::json(value.to_string())));
         }
-        // A piece of a reply that was cut off could pass for the whole answer.
-        let recovered = self.record.history.replies().rev().filter(|reply| !reply.truncated).find_map(|reply| {
-            let calls = reply.tool_calls.iter().rev().filter(|call| call.name == OUTPUT_TOOL);
-            calls.filter_map(|call| schema.rescue(arguments(call).ok()?)).next().or_else(|| schema.recover(&reply.text))
-        });
-        recovered.map(|value| Some(Outcome::json(value.to_string()))).ok_or_else(|| {
-            let last = match turn.reply.tool_calls.iter().rfind(|call| call.name == OUTPUT_TOOL) {
-                _ if turn.reply.truncated => "was cut off at the output limit".to_owned(),
-                Some(call) => {
-                    let faults = arguments(call).and_then(|value| schema.check(&value)).err().unwrap_or_default();
-                    format!("had these faults: {}", faults.replace('\n', "; "))
-                }
-                None => format!("was {:?}", clip(&turn.reply.text, 300)),
-            };
-            let message = format!("no answer fitted the schema, even after {REPAIRS} repairs. The last {last}");
-            Halt::failed(ErrorCode::SchemaNoncompliance, message)
-        })
+        Ok(Some(schema.last_resort(self.record.history.replies())?))
     }
 
     fn check_progress(&self, turn: &Turn) -> Result<(), Halt> {

@@ -9,11 +9,13 @@ use std::{
 
 use memchr::memmem;
 
-/// A variable that starts with one of these, and has one of [`SECRET_WORDS`] in its name, is a provider's key.
-const PROVIDERS: &str = "AI_GATEWAY AIHUBMIX ALIYUN ANTHROPIC AZURE_AI AZURE_API AZURE_OPENAI BAIDU BEDROCK BIGMODEL \
-    CEREBRAS CLAUDE CO CODEX COHERE DASHSCOPE DEEPINFRA DEEPSEEK FIREWORKS GEMINI GOOGLE_API GOOGLE_GENERATIVE_AI GROQ \
-    HF HUGGINGFACE HUGGING_FACE KIMI LITELLM MIMO MINIMAX MISTRAL MOONSHOT NEBIUS NVIDIA OLLAMA OPENAI OPENCODE \
-    OPENROUTER OPEN_ROUTER PERPLEXITY QWEN REPLICATE REQUESTY SAMBANOVA TOGETHER VERTEX XAI ZAI ZHIPU";
+/// A variable that starts with one of these, and has one of [`SECRET_WORDS`] in its name, is a provider's or
+/// a search service's key.
+const PROVIDERS: &str = "AIHUBMIX AI_GATEWAY ALIYUN ANTHROPIC AZURE_AI AZURE_API AZURE_OPENAI BAIDU BEDROCK BIGMODEL \
+    BRAVE CEREBRAS CLAUDE CO CODEX COHERE DASHSCOPE DEEPINFRA DEEPSEEK FIREWORKS GEMINI GOOGLE_API \
+    GOOGLE_GENERATIVE_AI GROQ HF HUGGINGFACE HUGGING_FACE KIMI LITELLM MIMO MINIMAX MISTRAL MOONSHOT NEBIUS NVIDIA \
+    OLLAMA OPENAI OPENCODE OPENROUTER OPEN_ROUTER PERPLEXITY QWEN REPLICATE REQUESTY SAMBANOVA TAVILY TOGETHER \
+    VERTEX XAI ZAI ZHIPU";
 const SECRET_WORDS: [&str; 4] = ["KEY", "KEYS", "TOKEN", "SECRET"];
 const OTHER_SECRETS: [&str; 7] = [
     "ANTHROPIC_CUSTOM_HEADERS",
@@ -38,7 +40,10 @@ const UNATTENDED: [(&str, &str); 5] =
 pub(super) type Variables = BTreeMap<OsString, OsString>;
 
 /// The worker's environment, less its secrets.
-pub(super) struct Environment(Variables);
+pub(super) struct Environment {
+    kept: Variables,
+    withheld: Variables,
+}
 
 impl Environment {
     pub(super) fn new(inherited: Vec<(OsString, OsString)>, secret_vars: &[String]) -> Self {
@@ -48,15 +53,21 @@ impl Environment {
             let mut keys = secrets.iter().map(|(_, key)| key.as_bytes()).filter(|key| key.len() >= SHORTEST_KEY);
             keys.any(|key| memmem::find(value.as_bytes(), key).is_some())
         };
-        let kept = others.into_iter().filter(|(name, value)| {
+        let (kept, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|(name, value)| {
             let name = name.to_string_lossy();
             !name.starts_with("CONVOKE_") && !GIT_LOCATIONS.contains(&&*name) && !holds_a_key(value)
         });
-        Self(kept.chain(UNATTENDED.map(|(name, value)| (name.into(), value.into()))).collect())
+        let kept = kept.into_iter().chain(UNATTENDED.map(|(name, value)| (name.into(), value.into()))).collect();
+        Self { kept, withheld: secrets.into_iter().chain(others).collect() }
+    }
+
+    /// Those of `names` that commands do not see.
+    pub(super) fn withheld(&self, names: &[String]) -> impl Iterator<Item = (OsString, OsString)> {
+        names.iter().filter_map(|name| Some((name.into(), self.withheld.get(OsStr::new(name))?.clone())))
     }
 
     pub(super) fn for_command(&self, cwd: &Path, tmpdir: &Path) -> Variables {
-        let mut variables = self.0.clone();
+        let mut variables = self.kept.clone();
         variables.insert("PWD".into(), cwd.into());
         variables.extend(["TMPDIR", "TMP", "TEMP"].map(|name| (name.into(), tmpdir.into())));
         variables
@@ -64,13 +75,28 @@ impl Environment {
 
     /// The variable's value, if it is an absolute path.
     pub(super) fn path(&self, name: &str) -> Option<PathBuf> {
-        self.0.get(OsStr::new(name)).map(PathBuf::from).filter(|path| path.is_absolute())
+        self.kept.get(OsStr::new(name)).map(PathBuf::from).filter(|path| path.is_absolute())
     }
 
     pub(super) fn find_program(&self, name: &str) -> Option<PathBuf> {
-        let folders = std::env::split_paths(self.0.get(OsStr::new("PATH"))?);
-        folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join(name)).find(|path| path.is_file())
+        locate(name, |variable| self.kept.get(OsStr::new(variable)).cloned())
     }
+}
+
+/// Where this process would find a program.
+pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
+    locate(name, |variable| std::env::var_os(variable))
+}
+
+/// `name` may also be an absolute path, or start with `~/`.
+fn locate(name: &str, variable: impl Fn(&str) -> Option<OsString>) -> Option<PathBuf> {
+    let (name, folders) = match name.strip_prefix("~/") {
+        Some(rest) => (rest, variable("HOME")?),
+        None if name.starts_with('/') => (name, "/".into()),
+        None => (name, variable("PATH")?),
+    };
+    let folders = std::env::split_paths(&folders).filter(|folder| folder.is_absolute());
+    folders.map(|folder| folder.join(name)).find(|path| path.is_file())
 }
 
 fn is_secret(name: &str, configured: &[String]) -> bool {

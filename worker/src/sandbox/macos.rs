@@ -2,7 +2,6 @@
 
 use std::{
     ffi::OsString,
-    fs::File,
     io,
     os::{fd::AsFd, unix::process::CommandExt},
     path::Path,
@@ -37,7 +36,7 @@ impl Launcher {
         let mut words = Vec::new();
         if launch.policy.confined {
             if !Path::new(SANDBOX_EXEC).exists() {
-                return Err(unconfinable(launch.policy, "this system has no sandbox-exec"));
+                return Err(unconfinable(launch, "this system has no sandbox-exec"));
             }
             words = sandbox_exec(launch.policy, launch.tmpdir);
         }
@@ -47,11 +46,11 @@ impl Launcher {
 }
 
 fn spawn(launch: &Launch<'_>, words: &[OsString]) -> io::Result<Pid> {
-    let pipe = launch.watchdog.pipe()?;
+    let pipe = launch.policy.host.watchdog.pipe()?;
     let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).env_clear().envs(&launch.variables).current_dir(&launch.policy.cwd);
-    command.stdin(File::open("/dev/null")?);
-    command.stdout(launch.output.try_clone_to_owned()?).stderr(launch.output.try_clone_to_owned()?);
+    command.args(&words[1..]).env_clear().envs(&launch.variables).current_dir(launch.cwd);
+    let [input, output, errors] = launch.streams.map(|stream| stream.try_clone_to_owned());
+    command.stdin(input?).stdout(output?).stderr(errors?);
     // SAFETY: the closure makes system calls only, and neither allocates nor locks.
     unsafe { command.pre_exec(move || setsid().map_err(Into::into).and_then(|_| watchdog::enrol(pipe.as_fd()))) };
     Ok(Pid::from_child(&command.spawn()?))
@@ -158,8 +157,9 @@ mod tests {
             tmpdir: folder.path(),
             words: ["/bin/sh", "-c", "kill -s 0 -- -$$ && echo leader"].map(Into::into).into(),
             variables: Default::default(),
-            output: writer.as_fd(),
-            watchdog: &policy.host.watchdog,
+            cwd: &policy.cwd,
+            streams: [writer.as_fd(); 3],
+            what: "bash",
         };
         reap(Launcher::default().launch(&launch).unwrap());
         drop(writer);

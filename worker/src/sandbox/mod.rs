@@ -14,6 +14,7 @@ mod macos;
 pub(crate) mod paths;
 mod policy;
 mod process;
+mod service;
 mod tmpdir;
 mod watchdog;
 
@@ -24,6 +25,7 @@ use std::{
 
 use convoke_proto::Sandbox;
 use environment::Environment;
+pub(crate) use environment::find_program;
 pub use leeway::Leeway;
 #[cfg(target_os = "linux")]
 use linux as platform;
@@ -31,6 +33,8 @@ use linux as platform;
 use macos as platform;
 pub(crate) use policy::Policy;
 pub(crate) use process::{Exit, Process};
+pub use service::is_inside_agent;
+pub(crate) use service::{Program, Service};
 use watchdog::Watchdog;
 
 /// What the sandboxes of one process share. It does nothing until a tool runs.
@@ -90,6 +94,11 @@ impl Host {
         return self.launcher.namespace().is_some();
         #[cfg(target_os = "macos")]
         true
+    }
+
+    /// The variable's value, if it is an absolute path.
+    pub(crate) fn path_in(&self, variable: &str) -> Option<PathBuf> {
+        self.environment().path(variable)
     }
 
     fn environment(&self) -> &Environment {

@@ -29,6 +29,8 @@ pub(crate) struct Policy {
     /// Convoke's folders, outermost first.
     pub(super) private: Vec<PathBuf>,
     allow_write: Vec<String>,
+    /// Paths that stay read-only inside a folder that was added.
+    settings: Vec<PathBuf>,
     grants: OnceLock<Grants>,
 }
 
@@ -37,7 +39,7 @@ pub(super) struct Grants {
     /// The workspace, and what the user added.
     pub(super) chosen: Vec<PathBuf>,
     pub(super) caches: Vec<PathBuf>,
-    /// Git's configuration and hooks.
+    /// Git's configuration and hooks, and a program's own settings.
     pub(super) frozen: Vec<PathBuf>,
     /// Links that lead to a private or frozen path. Replacing one would get round the rule.
     pub(super) links: Vec<PathBuf>,
@@ -81,8 +83,16 @@ impl Policy {
             confined: !sandbox.off || read_only,
             private,
             allow_write: sandbox.allow_write.clone(),
+            settings: Vec::new(),
             grants: OnceLock::new(),
         })
+    }
+
+    /// For a program that keeps its own state in `folders`. It may not change the `settings` there.
+    pub(crate) fn with_state(mut self, folders: &[String], settings: &[PathBuf]) -> Self {
+        let folders: Vec<_> = folders.iter().filter_map(|folder| self.expand(folder).ok()).collect();
+        self.allow_write.extend(folders.iter().map(|folder| folder.display().to_string()));
+        Self { settings: settings.to_vec(), ..self }
     }
 
     /// Where `path`, as the model wrote it, leads, if the agent may read there.
@@ -150,7 +160,11 @@ impl Policy {
         self.confined
     }
 
-    pub(super) fn tmpdir(&self) -> Result<PathBuf, String> {
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
+    pub(crate) fn tmpdir(&self) -> Result<PathBuf, String> {
         let suits = |path: &Path| !self.hides(path) && !path.starts_with(&self.workspace);
         // A workspace such as `/` leaves no place outside it.
         tmpdir::claim(&self.host, &self.run_id, suits)
@@ -205,7 +219,7 @@ impl Policy {
                 let _ = DirBuilder::new().recursive(true).mode(0o700).create(private);
             }
         }
-        for control in controls.files.iter().chain(&controls.hooks) {
+        for control in controls.files.iter().chain(&controls.hooks).chain(&self.settings) {
             let Ok(path) = resolve_noting_links(control, &mut grants.links) else { continue };
             if grants.covers(&path) && !self.workspace.starts_with(&path) && !self.hides(&path) {
                 if controls.hooks.contains(control) && !(self.read_only && path.starts_with(&self.workspace)) {

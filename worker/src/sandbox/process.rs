@@ -6,6 +6,7 @@
 use std::{
     collections::HashSet,
     ffi::OsString,
+    fs::File,
     io::{self, PipeReader},
     os::fd::{AsFd, BorrowedFd},
     path::{Path, PathBuf},
@@ -21,7 +22,7 @@ use super::{
     environment::Variables,
     paths::{open_folder, split},
     platform,
-    watchdog::Watchdog,
+    watchdog::{self, Watchdog},
 };
 
 const MOST_LOOKS: usize = 3;
@@ -30,11 +31,14 @@ const MOST_LOOKS: usize = 3;
 pub(super) struct Launch<'a> {
     pub(super) policy: &'a Policy,
     pub(super) tmpdir: &'a Path,
+    pub(super) cwd: &'a Path,
     /// The program, then its arguments.
     pub(super) words: Vec<OsString>,
     pub(super) variables: Variables,
-    pub(super) output: BorrowedFd<'a>,
-    pub(super) watchdog: &'a Watchdog,
+    /// Its input, output and error output.
+    pub(super) streams: [BorrowedFd<'a>; 3],
+    /// What errors call it.
+    pub(super) what: &'static str,
 }
 
 pub(crate) enum Exit {
@@ -57,24 +61,32 @@ struct Aftercare {
 impl Process {
     /// Starts `command` in a shell under the policy. The pipe carries both stdout and stderr. This blocks.
     pub(crate) fn shell(policy: &Policy, command: &str) -> Result<(Self, PipeReader), String> {
-        let host = &policy.host;
-        if policy.confined && policy.hides(&policy.cwd) {
-            return Err(unconfinable(policy, "the working folder is one of Convoke's own"));
-        }
-        let tmpdir = policy.tmpdir()?;
+        let (host, tmpdir) = (&policy.host, policy.tmpdir()?);
         let shell = host.environment().find_program("bash").unwrap_or_else(|| "/bin/sh".into());
         let (reader, writer) = io::pipe().map_err(cannot_start)?;
-        let leader = host.launcher.launch(&Launch {
+        let nothing = File::open("/dev/null").map_err(cannot_start)?;
+        let process = Self::start(&Launch {
             policy,
             tmpdir: &tmpdir,
+            cwd: &policy.cwd,
             words: vec![shell.into(), "-c".into(), "--".into(), command.into()],
             variables: host.environment().for_command(&policy.cwd, &tmpdir),
-            output: writer.as_fd(),
-            watchdog: &host.watchdog,
+            streams: [nothing.as_fd(), writer.as_fd(), writer.as_fd()],
+            what: "bash",
         })?;
+        Ok((process, reader))
+    }
+
+    /// This blocks.
+    pub(super) fn start(launch: &Launch<'_>) -> Result<Self, String> {
+        let (policy, host) = (launch.policy, &launch.policy.host);
+        if policy.confined && policy.hides(&policy.cwd) {
+            return Err(unconfinable(launch, "the working folder is one of Convoke's own"));
+        }
+        let leader = host.launcher.launch(launch)?;
         host.watchdog.remember(leader);
         let unwanted = policy.confined.then(|| policy.grants().unwanted.clone()).flatten();
-        Ok((Self { leader, aftercare: Some(Aftercare { watchdog: host.watchdog.clone(), unwanted }) }, reader))
+        Ok(Self { leader, aftercare: Some(Aftercare { watchdog: host.watchdog.clone(), unwanted }) })
     }
 
     /// Waits for the shell itself, not for what it left in the background.
@@ -105,6 +117,13 @@ impl Process {
         if let Some(aftercare) = self.aftercare.take() {
             aftercare.kill(self.leader);
         }
+    }
+
+    /// Stops it at once, and soon kills it along with the sessions that its descendants have started.
+    pub(super) fn kill_family(self: Arc<Self>) {
+        let _ = kill_process_group(self.leader, Signal::STOP);
+        // If this fails, dropping it still kills its own session.
+        let _ = std::thread::Builder::new().spawn(move || watchdog::sweep(self.leader));
     }
 
     fn try_exit(&self) -> io::Result<Option<Exit>> {
@@ -177,11 +196,11 @@ pub(super) fn cannot_start(error: impl std::fmt::Display) -> String {
     format!("cannot start the command: {error}")
 }
 
-pub(super) fn unconfinable(policy: &Policy, reason: &str) -> String {
+pub(super) fn unconfinable(&Launch { policy, what, .. }: &Launch<'_>, reason: &str) -> String {
     let way_out = if policy.read_only {
-        "A read-only agent's commands are confined even with `--sandbox off`, so use the other tools"
+        "A read-only agent's commands are confined even with `--sandbox off`"
     } else {
-        "Use the other tools; the user can allow unconfined commands with `--sandbox off`"
+        "The user can allow unconfined commands with `--sandbox off`"
     };
-    format!("bash is refused, because it cannot be confined: {reason}. {way_out}")
+    format!("{what} is refused, because it cannot be confined: {reason}. {way_out}")
 }

@@ -1,7 +1,8 @@
 //! Kills the worker's commands when the worker dies, even by `kill -9`.
 //!
 //! One small shell per worker reads `+ id` and `- id` lines from a pipe. However the worker ends, the pipe closes, and
-//! the shell kills the sessions that are still on its list.
+//! the shell kills the sessions that are still on its list. Agents run their commands in sessions of their own, so it
+//! also follows parents to their children, having stopped them so that none can leave its children behind.
 
 use std::{
     collections::BTreeSet,
@@ -26,12 +27,20 @@ while read -r sign id; do
     esac
 done
 [ "$live" = ' ' ] && exit
-for id in $live; do kill -s KILL -- "-$id"; done
-for stat in /proc/[0-9]*/stat; do
-    read -r line < "$stat" || continue
-    set -- ${line##*) }
-    case $live in *" $4 "*) kill -s KILL -- "-$3" ;; esac
+for id in $live; do kill -s STOP -- "-$id"; done
+found=' ' grown=yes
+while [ $grown ]; do
+    grown=
+    for stat in /proc/[0-9]*/stat; do
+        read -r line < "$stat" || continue
+        pid=${line%% *}
+        set -- ${line##*) }
+        case $found in *" $pid "*) continue ;; *" $2 "*) live="$live$4 " ;; esac
+        case $live in *" $4 "*) kill -s STOP "$pid"; found="$found$pid " grown=yes ;; esac
+    done
 done
+for id in $live; do kill -s KILL -- "-$id"; done
+for pid in $found; do kill -s KILL "$pid"; done
 "#;
 
 #[derive(Default)]
@@ -52,19 +61,7 @@ impl Watchdog {
         {
             return Ok(pipe.clone());
         }
-        let (reader, mut pipe) = io::pipe()?;
-        let shell = Command::new("/bin/sh")
-            .args(["-c", SCRIPT, "convoke-watchdog"])
-            .env_clear()
-            .current_dir("/")
-            .process_group(0)
-            .stdin(reader)
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()?;
-        for id in &state.watched {
-            pipe.write_all(format!("+ {id}\n").as_bytes())?;
-        }
+        let (shell, pipe) = start(state.watched.iter().copied())?;
         Ok(state.shell.insert((shell, Arc::new(pipe))).1.clone())
     }
 
@@ -94,6 +91,30 @@ impl Drop for Watchdog {
             let _ = shell.kill().and_then(|()| shell.wait());
         }
     }
+}
+
+fn start(watched: impl IntoIterator<Item = i32>) -> io::Result<(Child, PipeWriter)> {
+    let (reader, mut pipe) = io::pipe()?;
+    let shell = Command::new("/bin/sh")
+        .args(["-c", SCRIPT, "convoke-watchdog"])
+        .env_clear()
+        .current_dir("/")
+        .process_group(0)
+        .stdin(reader)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()?;
+    for id in watched {
+        pipe.write_all(format!("+ {id}\n").as_bytes())?;
+    }
+    Ok((shell, pipe))
+}
+
+/// Does to one session, now, what the worker's death would. This blocks.
+pub(super) fn sweep(session: Pid) -> io::Result<()> {
+    let (mut shell, pipe) = start([session.as_raw_pid()])?;
+    drop(pipe);
+    shell.wait().map(drop)
 }
 
 /// Puts the calling process on the list. It does so itself, before `exec`, so there is no moment at which it runs

@@ -1,6 +1,7 @@
 //! A call's JSON Schema: checking answers against it, rescuing near misses, and making values up for dry runs.
 
 mod coerce;
+mod last_resort;
 mod merge;
 mod offer;
 mod pattern;
@@ -18,7 +19,10 @@ use convoke_proto::{ErrorCode, Failure};
 use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 
-pub(crate) use self::offer::Dialect;
+pub(crate) use self::{
+    last_resort::{REPAIRS, arguments},
+    offer::{Dialect, parameters},
+};
 use crate::{sync::locked, text::clip};
 
 /// The tool through which a model gives a structured answer.

@@ -22,7 +22,7 @@ const MAX_REFERENCE_DEPTH: usize = 5;
 const MAX_REFERENCES: usize = 200;
 
 /// The parameters, and whether they leave out a rule of `root`.
-pub(super) fn parameters(root: &Value, dialect: Dialect) -> (Value, bool) {
+pub(crate) fn parameters(root: &Value, dialect: Dialect) -> (Value, bool) {
     let mut rewriter = Rewriter { root, dialect, references: 0, lossy: false };
     let mut flat = flatten(root, root);
     flat.insert("type".into(), "object".into());

@@ -9,7 +9,7 @@ use super::{Call, Place, Preview, is_final};
 use crate::{
     control::{Control, Doing, Halt, job_end},
     native::GUIDANCE_FILES,
-    tools::{self, ToolScope},
+    tools::{self, SKILL_FOLDERS, ToolScope},
     worker::finish,
     workspace::{
         WorkspaceError,
@@ -17,7 +17,6 @@ use crate::{
     },
 };
 
-const SKILL_FOLDERS: [&str; 4] = [".convoke/skills", ".agents/skills", ".omp/skills", ".claude/skills"];
 const CONFLICTS_NAMED: usize = 10;
 
 pub(super) struct CheckedOut {
@@ -78,8 +77,14 @@ impl CheckedOut {
         let setup = async {
             let (workspace, run_id) = (entered.desk.files.clone(), call.run_id.clone());
             let cwd = workspace.join(&self.snapshot.folder);
-            let scope =
-                ToolScope { run_id, workspace, cwd, limits: ToolLimits::default(), sandbox: call.sandbox.clone() };
+            let scope = ToolScope {
+                run_id,
+                workspace,
+                cwd,
+                limits: ToolLimits::default(),
+                sandbox: call.sandbox.clone(),
+                is_lasting: false,
+            };
             tools::run_command(call.sites.host.clone(), scope, &self.setup).await.map_err(WorkspaceError::Setup)
         };
         let opening = entered.desk.open(&entered.edits, (!self.setup.is_empty()).then_some(setup));

@@ -97,9 +97,13 @@ impl Rig {
         let providers = Providers::new(providers, models, |name| (name == "LOCAL_KEY").then(|| KEY.into())).unwrap();
         let host = Arc::new(Host::new(vec![root.join("home")], providers.key_variables()));
         let worktrees = Worktrees::new(root.join("worktrees"));
+        let tools =
+            Arc::new(crate::SharedTools::new(&Default::default(), Default::default(), Vec::new(), |_| None).unwrap());
         let checkouts = Checkouts::new(root.join("home"), Depot::new(root.join("depot")).link(), host.clone());
         let settings = WorkerConfig {
             providers,
+            runners: Default::default(),
+            tools,
             host: host.clone(),
             worktrees,
             checkouts,

@@ -21,7 +21,9 @@ fn a_tool_loop_runs_on_every_api() {
 
         let last = rig.model.wait_for(2);
         assert!(last.results[0].contains("needle-42") && last.results[1].contains("a.txt"), "{api:?}: {last:?}");
-        assert_eq!((last.turn, last.tag.as_str(), last.tools.len()), (1, "a", 8), "{api:?}");
+        assert_eq!((last.turn, last.tag.as_str(), last.tools.len()), (1, "a", 10), "{api:?}");
+        // It must be our tool, and not the provider's own of the same name.
+        assert!(last.tools.contains(&"web_search".into()) && last.raw.contains("Search the web"), "{api:?}");
         assert!(last.system.contains("automated workflow") && last.raw.contains("Looking."), "{api:?}");
     }
 }
@@ -68,7 +70,7 @@ fn optional_parameters_stay_optional_on_the_responses_api() {
     rig.ask("p", wanting_n).value();
     let request = rig.model.wait_for(1);
     let strict: Vec<_> = request.body["tools"].as_array().unwrap().iter().map(|tool| &tool["strict"]).collect();
-    assert_eq!(strict, [&json!(false); 9]);
+    assert_eq!(strict, [&json!(false); 11]);
 }
 
 #[test]

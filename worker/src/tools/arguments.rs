@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::definitions::plain_spelling;
 
 /// Other names for a parameter, in plain spelling.
-const ALIASES: [(&str, &[&str]); 11] = [
+const ALIASES: [(&str, &[&str]); 13] = [
     ("path", &["filepath", "file", "filename", "directory"]),
     ("content", &["contents", "text", "filetext"]),
     ("old_string", &["oldstr", "oldtext"]),
@@ -15,6 +15,8 @@ const ALIASES: [(&str, &[&str]); 11] = [
     ("glob", &["include"]),
     ("ignore_case", &["i", "caseinsensitive"]),
     ("context", &["c", "a", "b"]),
+    ("query", &["q"]),
+    ("count", &["limit", "maxresults", "numresults"]),
     ("offset", &["startline"]),
     ("limit", &["headlimit", "maxresults"]),
 ];

@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ToolDefinition {
-    pub(crate) name: &'static str,
-    pub(crate) description: &'static str,
+    pub(crate) name: String,
+    pub(crate) description: String,
     pub(crate) parameters: Value,
 }
 
@@ -21,11 +21,23 @@ pub(super) enum Tool {
     Glob,
     StorePut,
     StoreGet,
+    WebSearch,
+    WebFetch,
 }
 
 impl Tool {
-    pub(super) const ALL: [Self; 8] =
-        [Self::Read, Self::Write, Self::Edit, Self::Bash, Self::Grep, Self::Glob, Self::StorePut, Self::StoreGet];
+    pub(super) const ALL: [Self; 10] = [
+        Self::Read,
+        Self::Write,
+        Self::Edit,
+        Self::Bash,
+        Self::Grep,
+        Self::Glob,
+        Self::StorePut,
+        Self::StoreGet,
+        Self::WebSearch,
+        Self::WebFetch,
+    ];
 
     /// Takes any spelling, and the names that other agents give to the same tool.
     pub(super) fn named(name: &str) -> Option<Self> {
@@ -38,6 +50,8 @@ impl Tool {
             "glob" | "find" | "ls" => Self::Glob,
             "storeput" => Self::StorePut,
             "storeget" => Self::StoreGet,
+            "websearch" => Self::WebSearch,
+            "webfetch" => Self::WebFetch,
             _ => return None,
         })
     }
@@ -46,8 +60,12 @@ impl Tool {
         matches!(self, Self::StorePut | Self::StoreGet)
     }
 
+    pub(super) fn uses_web(self) -> bool {
+        matches!(self, Self::WebSearch | Self::WebFetch)
+    }
+
     pub(super) fn definition(self) -> &'static ToolDefinition {
-        static DEFINITIONS: LazyLock<[ToolDefinition; 8]> = LazyLock::new(|| Tool::ALL.map(Tool::define));
+        static DEFINITIONS: LazyLock<[ToolDefinition; 10]> = LazyLock::new(|| Tool::ALL.map(Tool::define));
         &DEFINITIONS[self as usize]
     }
 
@@ -117,9 +135,21 @@ impl Tool {
                 &["key"],
                 json!({ "key": string, "offset": number("First byte, for a long value") }),
             ),
+            Self::WebSearch => (
+                "web_search",
+                "Search the web. Gives titles, addresses and excerpts; read a page with web_fetch before you rely on it.",
+                &["query"],
+                json!({ "query": string, "count": number("Default 8, at most 20") }),
+            ),
+            Self::WebFetch => (
+                "web_fetch",
+                "Get a public web page as Markdown, or another text file as it is.",
+                &["url"],
+                json!({ "url": string, "offset": number("First byte, for a long page") }),
+            ),
         };
         let parameters = json!({ "type": "object", "properties": properties, "required": required });
-        ToolDefinition { name, description, parameters }
+        ToolDefinition { name: name.into(), description: description.into(), parameters }
     }
 }
 

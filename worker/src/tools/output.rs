@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-/// What `read`, `grep`, `glob` and `store_get` show in one call, before the note that says how to get more.
+/// What a tool shows in one call, before the note that says how to get more.
 pub(super) const PAGE_BYTES: usize = 48_000;
 
 const HEAD_BYTES: usize = 10_000;
@@ -35,6 +35,14 @@ impl HeadAndTail {
         bytes.extend(self.tail);
         String::from_utf8_lossy(&bytes).into_owned()
     }
+}
+
+/// One page of a text, from the byte at `offset`.
+pub(super) fn page(text: &str, offset: Option<usize>) -> String {
+    let start = text.floor_char_boundary(offset.unwrap_or(0));
+    let end = text.floor_char_boundary(start + PAGE_BYTES);
+    let more = if end < text.len() { format!("\n[Continue with offset={end}.]") } else { String::new() };
+    format!("{}{more}", &text[start..end])
 }
 
 /// The last word on every reply, an error that quotes a huge argument included.

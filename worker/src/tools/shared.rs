@@ -2,7 +2,7 @@
 
 use convoke_store::{LeaseHandle, StoreError};
 
-use super::{Arguments, Reply, output::PAGE_BYTES};
+use super::{Arguments, Reply, output};
 
 const LONGEST_KEY: usize = 1024;
 const LARGEST_VALUE: usize = 1 << 20;
@@ -22,10 +22,7 @@ pub(super) async fn get(lease: &dyn LeaseHandle, arguments: &Arguments) -> Resul
         Err(error) => return Ok(Err(error)),
     };
     let Some(json) = lease.get_shared(key).await? else { return Ok(Ok(format!("Nothing is stored under `{key}`."))) };
-    let start = json.floor_char_boundary(offset.unwrap_or(0));
-    let end = json.floor_char_boundary(start + PAGE_BYTES);
-    let more = if end < json.len() { format!("\n[Continue with offset={end}.]") } else { String::new() };
-    Ok(Ok(format!("{}{more}", &json[start..end])))
+    Ok(Ok(output::page(&json, offset)))
 }
 
 fn key(arguments: &Arguments) -> Result<&str, String> {

@@ -1,6 +1,7 @@
 //! From a model's name, as a script or a person writes it, to a provider and an id.
 
 mod listing;
+mod runners;
 
 mod team;
 
@@ -8,6 +9,8 @@ use std::collections::BTreeMap;
 
 use convoke_proto::{DRY_RUNNER, Effort, ErrorCode, Failure, Model, ProviderOffer, RunStarted};
 
+pub use self::runners::RunnerModels;
+pub(crate) use self::runners::is_outside_agent;
 use super::suggest;
 
 /// Claude Code's names for models, and the tier that each stands for.
@@ -23,6 +26,9 @@ pub struct Models {
     pub default: Option<String>,
     pub tiers: BTreeMap<String, String>,
     pub aliases: BTreeMap<String, String>,
+    pub runners: BTreeMap<String, RunnerModels>,
+    /// For the runs that name none. Absent means the native one.
+    pub default_runner: Option<String>,
     /// What to tell a user who has no model at all.
     pub setup_hint: String,
 }

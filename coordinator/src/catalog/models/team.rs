@@ -16,6 +16,12 @@ impl Models {
             team.add(offer);
         }
         awaited.for_each(|offer| team.add(offer));
+        // A call may likewise wait for a runner. What this machine has installed is beside the point.
+        let runners = workers.iter().flat_map(|worker| &worker.runners).filter(|name| super::is_outside_agent(name));
+        for name in runners {
+            team.runners.entry(name.clone()).or_default();
+        }
+        team.runners.values_mut().for_each(|runner| runner.missing = None);
         for worker in workers {
             team.default = team.default.or_else(|| Some(worker.model.clone()).filter(|model| !model.is_empty()));
             for (tier, model) in &worker.tiers {

@@ -9,8 +9,7 @@ mod ruleset;
 
 use std::{
     ffi::{CString, OsStr},
-    fs::{self, File},
-    io,
+    fs, io,
     os::{
         fd::{AsFd, OwnedFd},
         unix::{ffi::OsStrExt, fs::MetadataExt},
@@ -65,7 +64,7 @@ impl Launcher {
 
     pub(super) fn launch(&self, launch: &Launch<'_>) -> Result<Pid, String> {
         let confinement = launch.policy.confined.then(|| self.confinement(launch)).transpose();
-        let confinement = confinement.map_err(|reason| unconfinable(launch.policy, &reason))?;
+        let confinement = confinement.map_err(|reason| unconfinable(launch, &reason))?;
         spawn(launch, confinement.as_ref()).map_err(cannot_start)
     }
 
@@ -99,23 +98,23 @@ fn spawn(launch: &Launch<'_>, confinement: Option<&Confinement>) -> io::Result<P
     let variables = variables.collect::<io::Result<Vec<_>>>()?;
     let [argv, envp] =
         [&words, &variables].map(|list| list.iter().map(|it| it.as_ptr()).chain([ptr::null()]).collect::<Vec<_>>());
-    let (cwd, stdin, pipe) = (c_string(&launch.policy.cwd)?, File::open("/dev/null")?, launch.watchdog.pipe()?);
+    let (cwd, pipe) = (c_string(launch.cwd)?, launch.policy.host.watchdog.pipe()?);
 
     let start = || {
         step("starting a session", setsid())?;
         step("enrolling with the watchdog", watchdog::enrol(pipe.as_fd()))?;
         confinement.map_or(Ok(()), Confinement::enter)?;
         step("entering the working folder", chdir(&*cwd))?;
-        step("setting up its output", child::keep_only([stdin.as_fd(), launch.output, launch.output]))?;
+        step("setting up its output", child::keep_only(launch.streams))?;
         child::restore_signals();
         // SAFETY: both lists end in null, and point into strings that outlive the call.
         unsafe { libc::execve(argv[0], argv.as_ptr(), envp.as_ptr()) };
-        step("running the shell", Err(io::Error::last_os_error()))
+        step("running the program", Err(io::Error::last_os_error()))
     };
     // SAFETY: `start` makes system calls only, on values that were prepared above.
     let (pid, outcome) = unsafe { child::run(&start) }?;
     outcome.map(|()| pid).map_err(|failure| {
-        launch.watchdog.forget(pid);
+        launch.policy.host.watchdog.forget(pid);
         reap(pid);
         io::Error::other(format!("{} failed: {}", failure.step, failure.error))
     })

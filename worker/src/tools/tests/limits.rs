@@ -16,7 +16,7 @@ async fn lists_choose_the_tools_in_any_spelling() {
         (ToolLimits { read_only: true, ..limits(&[], &[]) }, "read bash grep glob"),
     ] {
         let agent = world.agent_on(world.host(), ToolScope { limits, ..world.scope("work") });
-        let names: Vec<_> = agent.0.definitions().iter().map(|tool| tool.name).collect();
+        let names: Vec<_> = agent.0.definitions().iter().map(|tool| tool.name.as_str()).collect();
         assert_eq!(names.join(" "), format!("{expected} store_put store_get"));
         assert_has(&agent.cannot_write("a").await, "no tool `write`");
     }

@@ -99,7 +99,7 @@ impl World {
     fn scope(&self, workspace: &str) -> ToolScope {
         let workspace = self.root.join(workspace);
         let (limits, sandbox) = Default::default();
-        ToolScope { run_id: "run".into(), cwd: workspace.clone(), workspace, limits, sandbox }
+        ToolScope { run_id: "run".into(), cwd: workspace.clone(), workspace, limits, sandbox, is_lasting: true }
     }
 
     fn agent_on(&self, host: Host, scope: ToolScope) -> Agent {
@@ -148,8 +148,9 @@ fn assert_has(text: &str, part: &str) {
 
 #[tokio::test]
 async fn the_definitions_are_small_and_in_order() {
-    let definitions = World::new().await.agent().0.definitions();
-    let names: Vec<_> = definitions.iter().map(|tool| tool.name).collect();
+    let agent = World::new().await.agent();
+    let definitions = agent.0.definitions();
+    let names: Vec<_> = definitions.iter().map(|tool| tool.name.as_str()).collect();
     assert_eq!(names, ["read", "write", "edit", "bash", "grep", "glob", "store_put", "store_get"]);
     let wire = definitions.iter().map(|it| {
         let function = json!({ "name": it.name, "description": it.description, "parameters": it.parameters });

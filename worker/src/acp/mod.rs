@@ -1,0 +1,241 @@
+//! The runner that has an outside agent host the session, over the Agent Client Protocol.
+
+mod agent;
+mod bridge;
+mod config;
+mod faults;
+mod omp_log;
+mod options;
+mod permission;
+mod presets;
+mod session;
+mod transcript;
+mod turn;
+
+use std::{io, path::PathBuf, sync::Arc, time::Duration};
+
+use convoke_proto::{AgentSpec, ErrorCode, Job, MessageSource, Outcome, Progress};
+use convoke_store::LeaseHandle;
+use serde_json::json;
+use tokio::{sync::mpsc, time::timeout};
+
+use self::{agent::Agent, bridge::Bridge, config::Runner, faults::failure, presets::Preset, session::Session};
+pub use self::{
+    bridge::relay,
+    config::{RunnerConfig, RunnerState, Runners},
+};
+use crate::{
+    WorkerConfig,
+    control::{Control, Doing, Halt},
+    native::{Record, prompt},
+    pool::{Pool, Shared},
+    sandbox::Host,
+    schema::{Dialect, OUTPUT_TOOL, Schema, Schemas},
+    site::Site,
+    sync::blocking,
+    tools::{self, SharedTools, ToolDefinition, ToolScope, Toolbox},
+};
+
+/// The first start of an adapter may include its download.
+const START_TIMEOUT: Duration = Duration::from_secs(300);
+
+const BEGUN_BEFORE: &str =
+    "An earlier try at this task was interrupted. It may have done some of the work, so check before you repeat any.";
+
+pub(crate) struct Acp {
+    runners: Runners,
+    host: Arc<Host>,
+    tools: Arc<SharedTools>,
+    agents: Pool<Result<Agent, Halt>>,
+    /// Read at the start, since it cannot be once an upgrade has replaced the file.
+    own_program: io::Result<PathBuf>,
+}
+
+/// A call that is ready for its agent.
+struct Call<'a> {
+    runner: &'a Runner,
+    spec: &'a AgentSpec,
+    schema: Option<&'a Schema>,
+    scope: ToolScope,
+    /// An agent's own tools cannot be held to a list. A call with one turns them off, and lends it ours.
+    own_tools: bool,
+    opening: Vec<(MessageSource, String)>,
+}
+
+impl Acp {
+    pub(crate) fn new(config: &WorkerConfig) -> Self {
+        let (runners, host, tools) = (config.runners.clone(), config.host.clone(), config.tools.clone());
+        Self { runners, host, tools, agents: Pool::default(), own_program: std::env::current_exe() }
+    }
+
+    pub(crate) async fn run(
+        &self,
+        job: Job,
+        spec: AgentSpec,
+        control: &mut Control,
+        site: &mut Site,
+        handle: Arc<dyn LeaseHandle>,
+        schemas: &Schemas,
+    ) -> (Progress, Result<Outcome, Halt>) {
+        let mut record = Record::new(&job, handle);
+        let result = self.host(&job, &spec, control, site, &mut record, schemas).await;
+        (Progress { waiting_for: String::new(), ..record.progress }, result)
+    }
+
+    async fn host(
+        &self,
+        job: &Job,
+        spec: &AgentSpec,
+        control: &mut Control,
+        site: &mut Site,
+        record: &mut Record,
+        schemas: &Schemas,
+    ) -> Result<Outcome, Halt> {
+        let was_begun = record.load(job).await? || job.carries_on.is_some();
+        control.proceed()?;
+        let own_tools = !tools::is_narrowed(&spec.tools.clone().unwrap_or_default());
+        let runner = self.runner(&spec.runner, own_tools)?;
+        let schema = schemas.compile(&spec.schema_json)?;
+
+        let place = site.enter(&mut record.progress, control).await?;
+        site.open(control).await?;
+        // What an agent does to files cannot be seen from here.
+        record.progress.used_workspace = true;
+        let scope = ToolScope::of(job, spec, &place);
+        let mut toolbox = Toolbox::new(self.host.clone(), scope.clone(), record.handle.clone());
+        let notes = if own_tools { Vec::new() } else { toolbox.equip(&self.tools, &place.preview, control).await? };
+        let guidance = match runner.preset.is_some_and(Preset::lacks_guidance) {
+            true => blocking(move || prompt::guidance(&place.preview.root, &place.preview.cwd)).await,
+            false => None,
+        };
+
+        let ours = [prompt::SYSTEM.to_owned()].into_iter().chain(guidance).chain([prompt::location(
+            spec,
+            &scope.cwd,
+            place.is_copy,
+        )]);
+        let ours = ours.chain(notes).chain(was_begun.then(|| BEGUN_BEFORE.to_owned())).chain(prompt::briefing(spec));
+        let mut opening: Vec<_> = ours.map(|text| (MessageSource::Runner, text)).collect();
+        opening.push((MessageSource::Script, spec.prompt.clone()));
+        // The new session has seen none of the messages, but the transcript counts each of them once.
+        let (read, unread) = job.messages.split_at(job.messages.len().min(record.progress.messages_read as usize));
+        opening.extend(read.iter().map(|text| (MessageSource::Runner, text.clone())));
+        control.messages.splice(..0, unread.iter().cloned());
+
+        let call = Call { runner, spec, schema: schema.as_deref(), scope, own_tools, opening };
+        let result = self.converse(call, &toolbox, control, record).await;
+        toolbox.close().await;
+        let mut outcome = result?;
+        if record.wrote_shared {
+            outcome.writes = record.handle.shared_writes().await?;
+        }
+        Ok(outcome)
+    }
+
+    fn runner(&self, name: &str, own_tools: bool) -> Result<&Runner, Halt> {
+        let refusal = |message| Halt::failed(ErrorCode::InvalidArgument, message);
+        let runner =
+            self.runners.get(name).ok_or_else(|| refusal(format!("this worker has no runner named {name:?}")))?;
+        if !own_tools && runner.preset.is_none() {
+            return Err(failure(format!(
+                "the runner {name:?} cannot be held to a list of tools, so the agent was not started. Use readOnly alone, \
+                 or the native runner or a preset"
+            )));
+        }
+        Ok(runner)
+    }
+
+    async fn agent(&self, &Call { runner, ref scope, own_tools, .. }: &Call<'_>) -> Shared<Result<Agent, Halt>> {
+        let start = async {
+            let starting = Agent::start(self.host.clone(), runner.clone(), scope.clone(), own_tools);
+            timeout(START_TIMEOUT, starting).await.map_err(|_| too_slow(runner))?.map_err(|error| error.halt(runner))
+        };
+        let key = format!("{} {own_tools} {}", runner.name, scope.key());
+        self.agents.share(key, scope.is_lasting, |agent| agent.as_ref().is_ok_and(Agent::takes_sessions), start).await
+    }
+
+    async fn converse(
+        &self,
+        call: Call<'_>,
+        toolbox: &Toolbox,
+        control: &mut Control,
+        record: &mut Record,
+    ) -> Result<Outcome, Halt> {
+        record.wait_for(format!("{} to start", call.runner.name)).await?;
+        let agent = control.during(Doing::Delay, self.agent(&call)).await?;
+        let agent = agent.as_ref().map_err(Halt::clone)?;
+        let mut seat = agent.seat();
+        let Call { runner, spec, schema, scope, own_tools, mut opening } = call;
+
+        let lent = toolbox.definitions().into_iter().filter(|tool| !own_tools || tools::uses_store(&tool.name));
+        let output = schema.map(|schema| ToolDefinition {
+            name: OUTPUT_TOOL.into(),
+            description: prompt::OUTPUT_TOOL_DESCRIPTION.into(),
+            parameters: schema.offer(Dialect::Common).0,
+        });
+        let unserved = |error: &io::Error| failure(format!("Convoke's tools could not be served: {error}"));
+        let (listener, events) = mpsc::unbounded_channel();
+        let bridge = Bridge::open(agent.scratch(), lent.cloned().chain(output).collect(), listener.clone());
+        let bridge = bridge.map_err(|error| unserved(&error))?;
+        let server = bridge.server(self.own_program.as_ref().map_err(unserved)?);
+        let mut request = json!({ "cwd": scope.cwd.to_string_lossy(), "mcpServers": [server] });
+        if let Some(meta) = runner.preset.and_then(|preset| preset.session_meta(own_tools)) {
+            request["_meta"] = meta;
+        }
+
+        let result = async {
+            let open = async {
+                let opened = agent.request("session/new", request).await.map_err(|error| error.halt(runner))?;
+                let id = opened["sessionId"]
+                    .as_str()
+                    .ok_or_else(|| failure(format!("{} opened no session", runner.name)))?;
+                seat.listen(id, listener);
+                options::apply(&seat, runner, spec, opened).await
+            };
+            control.during(Doing::Delay, timeout(START_TIMEOUT, open)).await?.map_err(|_| too_slow(runner))??;
+            let mut session = Session {
+                runner,
+                spec,
+                schema,
+                seat: &seat,
+                events,
+                toolbox,
+                control,
+                record,
+                transcript: Default::default(),
+                spent: Default::default(),
+                has_our_tools: false,
+                turn_failed: false,
+                accepted: None,
+                misses: Vec::new(),
+            };
+            let has_our_tools = session.await_tools(schema.is_some() || !own_tools).await?;
+            if !has_our_tools && !own_tools {
+                return Err(failure(format!(
+                    "{} did not connect to Convoke's tools, so it would have had none",
+                    runner.name
+                )));
+            }
+            opening.extend(
+                schema.map(|_| (MessageSource::Runner, session::output_instruction(spec, has_our_tools, false))),
+            );
+            session.record.progress.waiting_for.clear();
+            session.run(opening).await
+        };
+        let result = result.await;
+
+        // A process that has failed may be in a bad state, or hold a login that the user is about to renew.
+        if seat.id.is_empty() || matches!(result, Err(Halt::Quota(_))) {
+            agent.retire();
+        } else if agent.can_close_sessions
+            && timeout(turn::CANCEL_WAIT, seat.request("session/close", json!({}))).await.is_err()
+        {
+            agent.retire();
+        }
+        result
+    }
+}
+
+fn too_slow(runner: &Runner) -> Halt {
+    failure(format!("{} did not start within {} s", runner.name, START_TIMEOUT.as_secs()))
+}

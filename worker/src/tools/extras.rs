@@ -1,0 +1,134 @@
+//! The tools that depend on the user's setup: the web, skills and MCP servers.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+use convoke_proto::Image;
+use serde_json::Value;
+
+use super::{
+    Arguments, Gate, Limits, Reply, ToolDefinition,
+    mcp::{McpServerConfig, Server, ServerTool},
+    skills::{self, Skills},
+    web::{Web, WebConfig},
+};
+use crate::{
+    pool::{Pool, Shared},
+    site::Preview,
+    sync::blocking,
+};
+
+/// What a worker's sessions share. It starts nothing and reads nothing until one of them needs it.
+pub struct SharedTools {
+    web: Web,
+    servers: BTreeMap<String, McpServerConfig>,
+    skill_folders: Arc<[PathBuf]>,
+    secret_variables: Vec<String>,
+    /// A failure is kept too, so that a run's agents do not each wait for a server that is down.
+    running: Pool<Result<Server, String>>,
+    skills: Pool<Skills>,
+}
+
+/// What one session has of them.
+pub(super) struct Extras {
+    shared: Arc<SharedTools>,
+    skills: Option<Shared<Skills>>,
+    servers: Vec<(String, Shared<Result<Server, String>>)>,
+}
+
+impl SharedTools {
+    /// `skill_folders` are the user's own, in order of precedence.
+    pub fn new(
+        web: &WebConfig,
+        servers: BTreeMap<String, McpServerConfig>,
+        skill_folders: Vec<PathBuf>,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, String> {
+        servers.iter().try_for_each(|(name, server)| server.check(name))?;
+        Ok(Self {
+            secret_variables: servers.values().flat_map(|it| it.secret_variables()).chain(web.key_variable()).collect(),
+            web: Web::new(web, variable)?,
+            servers,
+            skill_folders: skill_folders.into(),
+            running: Pool::default(),
+            skills: Pool::default(),
+        })
+    }
+
+    /// Whether a session may start a server in its workspace.
+    pub(crate) fn starts_programs(&self) -> bool {
+        self.servers.values().any(McpServerConfig::is_program)
+    }
+
+    /// What agents' commands must not see.
+    pub fn secret_variables(&self) -> &[String] {
+        &self.secret_variables
+    }
+}
+
+impl Extras {
+    pub(super) async fn gather(shared: &Arc<SharedTools>, gate: &Gate, limits: &Limits, preview: &Preview) -> Self {
+        let scope = &gate.scope;
+        let wanted = shared.servers.iter().filter(|(name, _)| limits.may_use_server(name));
+        let servers = futures::future::join_all(wanted.map(|(name, config)| async move {
+            let (key, start) = (format!("{name:?} {}", scope.key()), Server::start(name, config, &gate.host, scope));
+            let usable = |server: &Result<Server, String>| server.as_ref().map_or(true, Server::is_connected);
+            let mut server = shared.running.share(key, scope.is_lasting, usable, Box::pin(start)).await;
+            if server.is_err() {
+                server.do_not_linger();
+            }
+            (name.clone(), server)
+        }));
+        let find = async {
+            let (workspace, cwd, folders) = (preview.root.clone(), preview.cwd.clone(), shared.skill_folders.clone());
+            blocking(move || Skills::find(&workspace, &cwd, &folders)).await
+        };
+        let skills = match limits.allows(skills::NAME) {
+            true => Some(
+                shared
+                    .skills
+                    .share(format!("{} {:?}", scope.run_id, preview.cwd), scope.is_lasting, |_| true, find)
+                    .await,
+            ),
+            false => None,
+        };
+        Self { shared: shared.clone(), skills, servers: servers.await }
+    }
+
+    pub(super) fn web(&self) -> &Web {
+        &self.shared.web
+    }
+
+    /// Each server that could not be started, and why.
+    pub(super) fn failures(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.servers.iter().filter_map(|(name, server)| Some((name.as_str(), server.as_ref().err()?.as_str())))
+    }
+
+    pub(super) fn definitions<'a>(&'a self, limits: &'a Limits) -> impl Iterator<Item = &'a ToolDefinition> {
+        let skill = self.skills.iter().filter_map(|skills| skills.definition.as_ref());
+        skill.chain(self.server_tools(limits).map(|(_, tool)| &tool.definition))
+    }
+
+    /// `None` if it has no such tool.
+    pub(super) async fn call(
+        &self,
+        limits: &Limits,
+        name: &str,
+        arguments: &Value,
+        image: &mut Option<Image>,
+    ) -> Option<Reply> {
+        if name.eq_ignore_ascii_case(skills::NAME) {
+            let skills = self.skills.as_ref().filter(|skills| skills.definition.is_some())?;
+            return Some(async { skills.open(&Arguments::new(arguments)?).await }.await);
+        }
+        let (server, tool) = self.server_tools(limits).find(|(_, tool)| tool.definition.name == name)?;
+        Some(Box::pin(server.call(tool, arguments, image)).await)
+    }
+
+    fn server_tools<'a>(&'a self, limits: &'a Limits) -> impl Iterator<Item = (&'a Server, &'a ServerTool)> {
+        let servers = self.servers.iter().filter_map(|(name, server)| Some((name, server.as_ref().ok()?)));
+        servers.flat_map(move |(name, server)| {
+            let offered = server.tools.iter().filter(move |tool| limits.allows_server_tool(name, tool));
+            offered.map(move |tool| (server, tool))
+        })
+    }
+}
