@@ -1,6 +1,7 @@
 //! The real binary, against a scripted model, real SQLite and real git.
 
 mod access;
+mod acp;
 mod agent_types;
 mod builtins;
 mod catalog;
@@ -8,6 +9,7 @@ mod cli;
 mod control;
 mod crashes;
 mod dialect;
+mod extra_tools;
 mod grpc;
 mod harness;
 mod limits;

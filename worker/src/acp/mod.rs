@@ -168,6 +168,12 @@ impl Acp {
         let Call { runner, spec, schema, scope, own_tools, mut opening } = call;
 
         let lent = toolbox.definitions().into_iter().filter(|tool| !own_tools || tools::uses_store(&tool.name));
+        let lent = lent.cloned().map(|mut tool| {
+            if let Some(preset) = runner.preset {
+                preset.lend(&mut tool);
+            }
+            tool
+        });
         let output = schema.map(|schema| ToolDefinition {
             name: OUTPUT_TOOL.into(),
             description: prompt::OUTPUT_TOOL_DESCRIPTION.into(),
@@ -175,7 +181,7 @@ impl Acp {
         });
         let unserved = |error: &io::Error| failure(format!("Convoke's tools could not be served: {error}"));
         let (listener, events) = mpsc::unbounded_channel();
-        let bridge = Bridge::open(agent.scratch(), lent.cloned().chain(output).collect(), listener.clone());
+        let bridge = Bridge::open(agent.scratch(), lent.chain(output).collect(), listener.clone());
         let bridge = bridge.map_err(|error| unserved(&error))?;
         let server = bridge.server(self.own_program.as_ref().map_err(unserved)?);
         let mut request = json!({ "cwd": scope.cwd.to_string_lossy(), "mcpServers": [server] });

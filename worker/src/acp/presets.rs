@@ -8,7 +8,10 @@ use std::{
 use serde_json::{Value, json};
 
 use super::bridge::SERVER;
-use crate::sandbox::{Host, Program};
+use crate::{
+    sandbox::{Host, Program},
+    tools::ToolDefinition,
+};
 
 /// In milliseconds: longer than any of our tools can take.
 const TOOL_PATIENCE: u64 = 3_700_000;
@@ -178,11 +181,10 @@ impl Preset {
                 }
                 env.push(("GEMINI_SANDBOX", "false".into()));
                 if !own_tools {
-                    let policy = format!(
-                        "[[rule]]\ntoolName = \"*\"\ndecision = \"deny\"\npriority = 998\n\n\
-                         [[rule]]\ntoolName = \"*\"\nmcpName = \"{SERVER}\"\ndecision = \"allow\"\npriority = 999\n"
-                    );
-                    arguments.extend(["--policy".into(), file("policy.toml", &policy)?]);
+                    let policy = "[[rule]]\ntoolName = '*'\ndecision = 'deny'\npriority = 998\n\
+                                  [[rule]]\ntoolName = 'mcp_*'\ndecision = 'allow'\npriority = 999\n";
+                    arguments.extend(["--allowed-mcp-server-names".into(), SERVER.into()]);
+                    arguments.extend(["--policy".into(), file("policy.toml", policy)?]);
                 }
             }
             Self::Omp => {
@@ -211,6 +213,15 @@ impl Preset {
         // npx and bun take settings, and programs to run, from the folder that they start in.
         program.folder = Some("/".into());
         Ok(())
+    }
+
+    /// Gemini hides a server's tool along with its own of the same name, so it gets those two under other spellings.
+    pub(super) fn lend(self, tool: &mut ToolDefinition) {
+        match (self, tool.name.as_str()) {
+            (Self::Gemini, "glob") => tool.name = "find".into(),
+            (Self::Gemini, "web_fetch") => tool.name = "webfetch".into(),
+            _ => {}
+        }
     }
 
     /// The `_meta` of a new session.

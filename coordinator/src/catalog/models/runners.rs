@@ -72,7 +72,8 @@ impl Models {
             Choice::Default => None,
         };
         let mut effort = Effort::Unspecified;
-        for name in [asked, run_model, model.as_deref()].into_iter().flatten() {
+        let names = [(asked, true), (run_model, false), (model.as_deref(), false)];
+        for (name, is_from_script) in names.into_iter().filter_map(|(name, from)| Some((name?, from))) {
             let (name, suffix) = split_effort(name.trim());
             let family = FAMILIES.iter().find(|(family, _)| family.eq_ignore_ascii_case(name));
             let is_tier =
@@ -82,7 +83,7 @@ impl Models {
             effort = [effort, suffix, own_suffix].into_iter().find(|it| *it != Effort::Unspecified).unwrap_or_default();
 
             // A run that was itself given `opus` wants just that, so the agent is left to find it.
-            let is_only_a_size = is_tier || family.is_some() && Some(name) == asked.map(|it| split_effort(it.trim()).0);
+            let is_only_a_size = is_tier || family.is_some() && is_from_script;
             if mapped.is_none() && is_only_a_size {
                 notice(format!(
                     "{runner} has no model set for {name:?}, so its default stands in. Set one under \

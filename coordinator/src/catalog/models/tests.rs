@@ -83,3 +83,24 @@ fn a_provider_option_moves_the_call() {
     assert_eq!(choose(&models(), Some("local/m1"), Choice::Default, Some("local")), "local/m1");
     assert_eq!(choose(&models(), Some("local/m1"), Choice::Default, Some("anthropic")), "anthropic/claude-opus-4-5");
 }
+
+#[test]
+fn an_outside_agent_is_given_its_own_names_for_models() {
+    let agent = RunnerModels { tiers: pairs([("small", "tiny:low")]), ..Default::default() };
+    let models = Models { default: Some("local/m1".into()), runners: [("agent".into(), agent)].into(), ..models() };
+    let chosen = |runner: &str, choice, run_runner: &str, run_model: &str| {
+        let run = RunStarted { runner: run_runner.into(), model: run_model.into(), ..Default::default() };
+        let (model, effort) = models.choose_on(runner, choice, None, &run, &mut drop).unwrap();
+        format!("{}:{}", model.unwrap_or_default(), effort.name())
+    };
+    assert_eq!(chosen("agent", Choice::Default, "agent", ""), ":");
+    assert_eq!(chosen("agent", Choice::Default, "agent", "opus:high"), "opus:high");
+    assert_eq!(chosen("agent", Choice::Named("Haiku"), "agent", "x/y"), "tiny:low");
+    assert_eq!(chosen("agent", Choice::Named("haiku:max"), "agent", ""), "tiny:max");
+    assert_eq!(chosen("agent", Choice::Tier("big"), "agent", "x/y"), "x/y:");
+    assert_eq!(chosen("agent", Choice::Named("opus"), "agent", "opus"), "opus:");
+    assert_eq!(chosen("agent", Choice::Named("their/own"), "agent", "x/y"), "their/own:");
+    // A run's model stays with the run's runner.
+    assert_eq!(chosen("agent", Choice::Named("inherit"), "native", "local/m1"), ":");
+    assert_eq!(chosen("native", Choice::Default, "agent", "x/y"), "local/m1:");
+}
