@@ -236,15 +236,25 @@ impl Process {
     }
 
     #[track_caller]
-    pub(crate) fn finish(mut self, code: i32) -> Output {
+    pub(crate) fn finish(self, code: i32) -> Output {
+        let (found, output) = self.wait();
+        assert_eq!(found, Some(code), "stdout: {}\nstderr: {}", output.out, output.err);
+        output
+    }
+
+    pub(crate) fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    /// There is no code if a signal ended it.
+    pub(crate) fn wait(mut self) -> (Option<i32>, Output) {
         let status = self.child.wait().unwrap();
         let [out, err] = self.files.each_mut().map(|file| {
             let mut text = String::new();
             file.rewind().and_then(|()| file.read_to_string(&mut text)).unwrap();
             text
         });
-        assert_eq!(status.code(), Some(code), "stdout: {out}\nstderr: {err}");
-        Output { out, err }
+        (status.code(), Output { out, err })
     }
 
     /// As `kill -9`.
