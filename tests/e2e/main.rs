@@ -14,6 +14,7 @@ mod dialect;
 mod extra_tools;
 mod grpc;
 mod harness;
+mod http;
 mod limits;
 mod mcp;
 mod resume;

@@ -6,9 +6,23 @@ use std::{
     process::Stdio,
 };
 
+use convoke_coordinator::http::Console;
 use tokio::process::Command;
 
-use crate::ui;
+use crate::{exit::Error, omp_settings::Web, ui};
+
+/// Which console to serve. Asking for a browser overrides a setting that turns the console off.
+pub(super) fn files(web: &Web, is_asked_for: bool) -> Result<Console, Error> {
+    match &web.root {
+        _ if web.enabled == Some(false) && !is_asked_for => Ok(Console::Off),
+        Some(root) if root.join("index.html").is_file() => Ok(Console::Folder(root.clone())),
+        Some(root) => Err(Error::refused(format!(
+            "OMP_WORKFLOW_WEB_ROOT is {}, which holds no index.html. Unset it to serve Convoke's own console",
+            root.display()
+        ))),
+        None => Ok(Console::Embedded),
+    }
+}
 
 /// The console's address on this machine. With a token, it needs no signing in.
 pub(super) fn url(scheme: &str, mut address: SocketAddr, token: Option<&str>) -> String {
@@ -21,27 +35,24 @@ pub(super) fn url(scheme: &str, mut address: SocketAddr, token: Option<&str>) ->
 }
 
 /// Opens a browser, if the user is at this machine's screen.
-pub(super) async fn open(url: String) {
-    if let Err(why) = try_open(&url).await {
-        ui::say(&format!("No browser was opened: {why}.\n"));
-    }
-}
-
-async fn try_open(url: &str) -> Result<(), String> {
+pub(super) fn open(url: &str) {
+    let give_up = |why: &str| ui::say(&format!("No browser was opened: {why}.\n"));
     let any_is_set = |names: [&str; 2]| names.iter().any(|name| env::var_os(name).is_some_and(|it| !it.is_empty()));
     if any_is_set(["SSH_CONNECTION", "SSH_TTY"]) {
-        return Err("this is an SSH session. Forward the port with `ssh -L`, and open the address yourself".into());
+        return give_up("this is an SSH session. Forward the port with `ssh -L`, and open the address yourself");
+    }
+    if !cfg!(target_os = "macos") && !any_is_set(["DISPLAY", "WAYLAND_DISPLAY"]) {
+        return give_up("there is no display");
     }
     let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
-    if !cfg!(target_os = "macos") && !any_is_set(["DISPLAY", "WAYLAND_DISPLAY"]) {
-        return Err("there is no display".into());
-    }
     let mut command = Command::new(opener);
     // In a group of its own, the browser outlives a Ctrl-C that is meant for the server.
     command.arg(url).process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    match command.status().await {
-        Ok(status) if status.success() => Ok(()),
-        Ok(status) => Err(format!("{opener} ended with {status}")),
-        Err(error) => Err(format!("cannot run {opener}: {error}")),
-    }
+    tokio::spawn(async move {
+        match command.status().await {
+            Ok(status) if status.success() => {}
+            Ok(status) => give_up(&format!("{opener} ended with {status}")),
+            Err(error) => give_up(&format!("cannot run {opener}: {error}")),
+        }
+    });
 }

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, DirBuilder, OpenOptions},
     io::{self, IsTerminal, Write},
-    net::{SocketAddr, TcpListener},
+    net::{Ipv4Addr, SocketAddr, TcpListener},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
@@ -25,14 +25,18 @@ use crate::{
     config::Folders,
     daemon::{self, LeewayArgs},
     exit::{Error, Exit},
-    local, team, ui,
+    local,
+    omp_settings::OmpSettings,
+    team, ui,
 };
+
+const DEFAULT_PORT: u16 = 7420;
 
 #[derive(Args)]
 pub(crate) struct ServeArgs {
-    /// The address and port to listen on; port 0 takes a free one
-    #[arg(long, value_name = "ADDR", env = "CONVOKE_LISTEN", default_value = "127.0.0.1:7420", value_parser = address)]
-    listen: SocketAddr,
+    /// The address and port to listen on; port 0 takes a free one [default: 127.0.0.1:7420]
+    #[arg(long, value_name = "ADDR", env = "CONVOKE_LISTEN", value_parser = address)]
+    listen: Option<SocketAddr>,
     /// Be a team's coordinator, on this Redis. Give a URL that holds a password in the variable, where `ps` does not show it
     #[arg(long, value_name = "URL", env = "CONVOKE_REDIS_URL", hide_env_values = true)]
     #[arg(conflicts_with_all = ["permit_write", "permit_sandbox_off"])]
@@ -57,22 +61,25 @@ pub(crate) struct ServeArgs {
 }
 
 pub(super) async fn serve(args: ServeArgs, json: bool) -> Outcome {
+    let web = OmpSettings::load(&Folders::find()?.user()).web;
+    let listen = args.listen.unwrap_or((Ipv4Addr::LOCALHOST, web.port.unwrap_or(DEFAULT_PORT)).into());
+    let console = console::files(&web, args.open)?;
     let tls = match args.tls_cert.as_deref().zip(args.tls_key.as_deref()) {
         Some((chain, key)) => Some(load_tls(chain, key).await?),
-        None if args.listen.ip().is_loopback() || args.behind_proxy => None,
+        None if listen.ip().is_loopback() || args.behind_proxy => None,
         None => {
             return Err(Error::refused(format!(
-                "listening on {} would take tokens from the network unencrypted. Pass --tls-cert and --tls-key, or \
-                 --behind-proxy if a proxy provides TLS",
-                args.listen
+                "listening on {listen} would take tokens from the network unencrypted. Pass --tls-cert and --tls-key, or \
+                 --behind-proxy if a proxy provides TLS"
             )));
         }
     };
-    let given = given_token().map(|secret| admin_token(&secret, "CONVOKE_TOKEN").map(|it| (it, secret))).transpose()?;
+    let given = given_token().zip(Some("CONVOKE_TOKEN")).or(web.token.clone().zip(Some("OMP_WORKFLOW_WEB_TOKEN")));
+    let given = given.map(|(secret, source)| admin_token(&secret, source).map(|it| (it, secret))).transpose()?;
     let shutdown = daemon::prepare()?;
     let cannot_listen =
-        |error| Error::refused(format!("cannot listen on {}: {error}. --listen names another address", args.listen));
-    let listener = TcpListener::bind(args.listen).map_err(cannot_listen)?;
+        |error| Error::refused(format!("cannot listen on {listen}: {error}. --listen names another address"));
+    let listener = TcpListener::bind(listen).map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;
 
     let (control, services, worker) = match args.redis.as_deref().filter(|url| !url.is_empty()) {
@@ -85,9 +92,9 @@ pub(super) async fn serve(args: ServeArgs, json: bool) -> Outcome {
         }
     };
     tokio::spawn(shutdown.clone().run_until_cancelled_owned(control.clone().keep()));
+    let has_console = !matches!(console, Console::Off);
     let local_only = address.ip().is_loopback() && tls.is_none() && !args.behind_proxy;
-    let routes =
-        http::router(control.clone(), WebConfig { cwd: current_folder()?, console: Console::Embedded, local_only });
+    let routes = http::router(control.clone(), WebConfig { cwd: current_folder()?, console, local_only });
 
     let ((admin_token, secret), token_file) = match given {
         Some(token) => (token, None),
@@ -100,11 +107,13 @@ pub(super) async fn serve(args: ServeArgs, json: bool) -> Outcome {
     let scheme = if tls.is_some() { "https" } else { "http" };
     // A shared server's output is likely to be a log, which is no place for a token.
     let shows_token = io::stderr().is_terminal() || (local_only && token_file.is_some());
-    ui::say(&format!("Console: {}\n", console::url(scheme, address, shows_token.then_some(secret.trim()))));
-    announce(&format!("{scheme}://{address}"), token_file.as_deref(), json)?;
-    if args.open {
-        tokio::spawn(console::open(console::url(scheme, address, Some(secret.trim()))));
+    if has_console && web.announce != Some(false) {
+        ui::say(&format!("Console: {}\n", console::url(scheme, address, shows_token.then_some(secret.trim()))));
     }
+    if has_console && (args.open || web.open == Some(true)) {
+        console::open(&console::url(scheme, address, Some(secret.trim())));
+    }
+    announce(&format!("{scheme}://{address}"), token_file.as_deref(), json)?;
     let served = Server { control, admin_token, services, routes, tls }.serve(listener, shutdown).await;
     served.map_err(|error| Error::failed(format!("the server has stopped: {error}")))?;
     if let Some(worker) = worker {

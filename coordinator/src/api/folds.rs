@@ -130,10 +130,13 @@ impl Folded {
                     self.places.push(Places { issued: place, ..Places::default() });
                 }
                 let places = &mut self.places[number as usize - 1];
-                match kind {
-                    Some(Kind::Dispatched(_)) if places.started == 0 => places.started = place,
-                    Some(Kind::Settled(_)) => places.settled = place,
-                    _ => {}
+                if self.state.agent(number).is_none_or(|agent| agent.started_at_ms.is_none()) {
+                    places.started = 0;
+                } else if places.started == 0 {
+                    places.started = place;
+                }
+                if let Some(Kind::Settled(_)) = kind {
+                    places.settled = place;
                 }
                 self.changes.remove(&std::mem::replace(&mut places.changed, place));
                 self.changes.insert(place, (number, at_ms));

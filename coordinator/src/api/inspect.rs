@@ -1,13 +1,9 @@
-//! Closer looks: one agent, a run's sources, its kept work, and the list of runs as it changes.
-
-use std::collections::HashMap;
+//! Closer looks: one agent, a run's sources, and its kept work.
 
 use convoke_proto::{
-    Agent, AgentSpec, DiffWorkRequest, FileDiff, GetAgentRequest, GetAgentResponse, GetSourceResponse, ListedRun,
-    Outcome, Run, WatchAgentRequest, WatchAgentResponse, WatchRunsRequest, WatchRunsResponse, call_issued::Request,
-    record::Kind,
+    Agent, AgentSpec, DiffWorkRequest, FileDiff, GetAgentRequest, GetAgentResponse, GetSourceResponse, Outcome,
+    WatchAgentRequest, WatchAgentResponse, call_issued::Request, record::Kind,
 };
-use convoke_store::{RunFilter, StoredRun};
 use futures::{Stream, stream};
 
 use super::{
@@ -17,11 +13,6 @@ use super::{
     read::{numbered, present_agent, producer},
     watch::POLL,
 };
-
-const WATCHED_RUNS: u32 = 500;
-
-/// What a client has been told of each run: the length of its journal, and whether it was owned.
-type Told = HashMap<String, (u64, bool)>;
 
 struct AgentWatcher {
     control: Control,
@@ -78,53 +69,6 @@ impl Control {
         let kept = run.kept_by(&[request.agent]).map_err(Error::refused)?;
         let worktree = kept.first().and_then(|kept| kept.worktree.clone()).unwrap_or_default();
         self.blocking(move |control| control.workspaces.diff(&worktree).map_err(Error::refused)).await
-    }
-
-    pub(super) fn watch_list(
-        &self,
-        request: WatchRunsRequest,
-    ) -> impl Stream<Item = Result<WatchRunsResponse>> + use<> {
-        let limit = if request.limit == 0 { WATCHED_RUNS } else { request.limit };
-        stream::try_unfold((self.clone(), None), move |(control, told): (Self, Option<Told>)| async move {
-            let (first, mut told) = (told.is_none(), told.unwrap_or_default());
-            loop {
-                if !first {
-                    tokio::time::sleep(POLL).await;
-                }
-                let news = control.list_news(limit, &mut told).await?;
-                if first || news != WatchRunsResponse::default() {
-                    return Ok(Some((news, (control, Some(told)))));
-                }
-            }
-        })
-    }
-
-    async fn list_news(&self, limit: u32, told: &mut Told) -> Result<WatchRunsResponse> {
-        let (mut before, mut runs) = (std::mem::take(told), Vec::new());
-        let newest = self.runs.list(RunFilter { limit: Some(limit), ..RunFilter::default() }).await?;
-        for StoredRun { run_id, length, summary } in newest {
-            let mut now = (length, summary.is_none() && self.runs.is_owned(&run_id).await?);
-            if before.remove(&run_id) != Some(now) {
-                let (run, failure_count) = match summary {
-                    Some(run) => {
-                        let failure_count = run.failures.len();
-                        (Run { failures: Vec::new(), worktrees: Vec::new(), ..run }, failure_count)
-                    }
-                    None => {
-                        let (folded, owned) = self.folded(&run_id).await?;
-                        now = (folded.state.length(), owned);
-                        (folded.state.brief(), folded.state.failures().count())
-                    }
-                };
-                // One that was deleted just now reads as an empty journal.
-                if !run.run_id.is_empty() {
-                    let run = Some(self.present(run, now.1));
-                    runs.push(ListedRun { run, failure_count: failure_count as u32, cursor: now.0 });
-                }
-            }
-            told.insert(run_id, now);
-        }
-        Ok(WatchRunsResponse { runs, removed: before.into_keys().collect() })
     }
 
     /// The record at a place, with its payload.

@@ -21,6 +21,7 @@ mod steer;
 mod stretches;
 mod tokens;
 mod watch;
+mod watch_list;
 mod workspace;
 
 use std::{
@@ -79,6 +80,7 @@ pub struct Control {
     /// Why this process had to let go of a run. The journal cannot say, since writing it is what failed.
     faults: Arc<Mutex<HashMap<String, String>>>,
     folds: folds::Folds,
+    last_listing: watch_list::LastListing,
 }
 
 impl Control {
@@ -92,6 +94,7 @@ impl Control {
             config: Arc::new(config),
             faults: Arc::default(),
             folds: Default::default(),
+            last_listing: Arc::default(),
         }
     }
 

@@ -114,6 +114,7 @@ impl Watcher {
         if self.request.with_insight && (run.status().is_finished() || self.told.is_none_or(|(was, _)| was != owned)) {
             let cut_off = |agent: &&Agent| match agent.status() {
                 AgentStatus::Running => true,
+                AgentStatus::Queued => agent.waiting_for().is_some(),
                 AgentStatus::Skipped => agent.ended_at_ms.is_none(),
                 _ => false,
             };

@@ -100,6 +100,10 @@ impl Timeline {
             if agent.retries > std::mem::replace(&mut track.retries, agent.retries) {
                 last.set_kind(SpanKind::Retried);
                 last.why = agent.failure.as_ref().map(|failure| failure.message.clone()).unwrap_or_default();
+            } else if (last.kind(), kind, agent.status()) == (SpanKind::Working, SpanKind::Waiting, AgentStatus::Queued)
+            {
+                // Its dispatch was taken for its start, but no worker had it.
+                from_ms = last.from_ms;
             } else if kind == SpanKind::Queued {
                 // An agent that lost its process is put back only when the run is continued, but it stopped then.
                 let lost_at = self.pauses.last().map(|pause| pause.from_ms).filter(|&it| it >= last.from_ms);

@@ -28,6 +28,8 @@ use crate::{
 const PING: Duration = Duration::from_secs(15);
 /// A snapshot repeats every agent, so a run's snapshots are at least this far apart for each agent that it has.
 const SNAPSHOT_GAP: Duration = Duration::from_millis(5);
+/// Events hold prompts and transcripts, so a client that is far behind gets them this many at a time.
+const EVENTS_PER_BATCH: usize = 500;
 /// What a pushed snapshot keeps of each agent and of the log.
 const PROMPT_CHARS: usize = 400;
 const HISTORY_ENTRIES: usize = 6;
@@ -55,6 +57,8 @@ struct Followed {
     said: HashMap<u32, Said>,
     last_snapshot: Option<Instant>,
     snapshot_is_stale: bool,
+    /// The rest of what was last read, with its events in reverse.
+    untold: Option<proto::WatchRunResponse>,
 }
 
 /// Follow every run, in omp's events
@@ -141,11 +145,18 @@ impl Feed {
                 () = tokio::time::sleep_until(self.next_ping) => {}
             }
         }
-        while let Some(run_id) = self.behind.pop_front() {
+        while events.len() < EVENTS_PER_BATCH
+            && let Some(run_id) = self.behind.pop_front()
+        {
             let Some(mut followed) = self.open.remove(&run_id) else { continue };
             let mut told = Told { session: &self.session, run_id: &run_id, events: Vec::new() };
             match told.catch_up(&mut followed).await {
-                Ok(status) if !status.is_finished() => drop(self.open.insert(run_id.clone(), followed)),
+                Ok(status) if !status.is_some_and(RunStatus::is_finished) => {
+                    if status.is_none() {
+                        self.behind.push_front(run_id.clone());
+                    }
+                    self.open.insert(run_id.clone(), followed);
+                }
                 // A run that is not found was deleted just now.
                 Err(status) if status.code() != Code::NotFound => return Err(status),
                 _ => {}
@@ -174,17 +185,14 @@ impl Told<'_> {
         self.events.push(sse::event(name, data));
     }
 
-    async fn catch_up(&mut self, followed: &mut Followed) -> Result<RunStatus, Status> {
-        let (run_id, cursor) = (self.run_id.to_owned(), followed.cursor);
-        let request = proto::WatchRunRequest { run_id, cursor, until_finished: true, with_insight: true };
-        let news = self.session.call(Control::watch_run, request).await?.try_next().await?.unwrap_or_default();
-        let run = news.run.unwrap_or_default();
-        let status = run.status();
-        if followed.at_rest && matches!(status, RunStatus::Running | RunStatus::Completed | RunStatus::Failed) {
-            self.tell("resumed", json!({}));
-        }
+    /// Gives the run's status, unless more is left to tell.
+    async fn catch_up(&mut self, followed: &mut Followed) -> Result<Option<RunStatus>, Status> {
+        let mut news = match followed.untold.take() {
+            Some(news) => news,
+            None => self.read(followed).await?,
+        };
         let mut spent = false;
-        for event in news.events {
+        while let Some(event) = news.events.pop() {
             match event.kind {
                 Some(Kind::Agent(agent)) if agent.status() != AgentStatus::Queued => {
                     let said = self.said(agent.number).await?;
@@ -196,7 +204,13 @@ impl Told<'_> {
                 Some(Kind::Phase(title)) => self.tell("phase", json!({ "title": title })),
                 _ => {}
             }
+            if self.events.len() >= EVENTS_PER_BATCH && !news.events.is_empty() {
+                followed.untold = Some(news);
+                return Ok(None);
+            }
         }
+        let run = news.run.unwrap_or_default();
+        let status = run.status();
         if spent {
             self.tell("tokenUsage", json!({ "usage": Usage::from(run.usage.unwrap_or_default()) }));
         }
@@ -228,7 +242,20 @@ impl Told<'_> {
             _ => {}
         }
         (followed.cursor, followed.at_rest) = (news.cursor, status != RunStatus::Running);
-        Ok(status)
+        Ok(Some(status))
+    }
+
+    async fn read(&mut self, followed: &Followed) -> Result<proto::WatchRunResponse, Status> {
+        let (run_id, cursor) = (self.run_id.to_owned(), followed.cursor);
+        let request = proto::WatchRunRequest { run_id, cursor, until_finished: true, with_insight: true };
+        let mut news = self.session.call(Control::watch_run, request).await?.try_next().await?.unwrap_or_default();
+        news.events.reverse();
+        let went_on =
+            |run: &proto::Run| matches!(run.status(), RunStatus::Running | RunStatus::Completed | RunStatus::Failed);
+        if followed.at_rest && news.run.as_ref().is_some_and(went_on) {
+            self.tell("resumed", json!({}));
+        }
+        Ok(news)
     }
 
     async fn said(&self, agent: u32) -> Result<Said, Status> {

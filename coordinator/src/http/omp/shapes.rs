@@ -243,7 +243,9 @@ pub(super) fn history(transcript: Vec<proto::TranscriptEntry>) -> Vec<HistoryEnt
         let entry =
             |role, kind, text| HistoryEntry { role, kind, text, timestamp: step.at_ms, ..HistoryEntry::default() };
         match step.kind {
-            Some(Kind::User(message)) => history.push(entry("user", "text", message.text)),
+            Some(Kind::User(message)) if message.source() != proto::MessageSource::Runner => {
+                history.push(entry("user", "text", message.text));
+            }
             Some(Kind::Reply(reply)) => {
                 history.extend((!reply.text.is_empty()).then(|| entry("assistant", "text", reply.text)));
                 for call in reply.tool_calls {

@@ -1,0 +1,94 @@
+//! Following the list of runs.
+
+use std::{collections::HashMap, sync::Arc, time::Instant};
+
+use convoke_proto::{ListedRun, Run, WatchRunsRequest, WatchRunsResponse};
+use convoke_store::{RunFilter, StoredRun};
+use futures::{Stream, stream};
+
+use super::{Control, error::Result, watch::POLL};
+
+const DEFAULT_LIMIT: u32 = 500;
+
+/// The last look at the store, which all watchers share.
+pub(super) type LastListing = Arc<tokio::sync::Mutex<Option<Arc<Listing>>>>;
+
+pub(super) struct Listing {
+    taken: Instant,
+    limit: u32,
+    /// Each with whether it is owned.
+    runs: Vec<(StoredRun, bool)>,
+}
+
+struct ListWatcher {
+    control: Control,
+    limit: u32,
+    /// For each run, the length of its journal and whether it was owned.
+    told: HashMap<String, (u64, bool)>,
+    /// An older listing would take the client back in time.
+    as_of: Instant,
+}
+
+impl Control {
+    pub(super) fn watch_list(
+        &self,
+        request: WatchRunsRequest,
+    ) -> impl Stream<Item = Result<WatchRunsResponse>> + use<> {
+        let limit = if request.limit == 0 { DEFAULT_LIMIT } else { request.limit };
+        let watcher = ListWatcher { control: self.clone(), limit, told: HashMap::new(), as_of: Instant::now() };
+        stream::try_unfold((watcher, true), async |(mut watcher, is_first)| {
+            loop {
+                if !is_first {
+                    watcher.as_of = Instant::now();
+                    tokio::time::sleep(POLL).await;
+                }
+                let news = watcher.news().await?;
+                if is_first || news != WatchRunsResponse::default() {
+                    return Ok(Some((news, (watcher, false))));
+                }
+            }
+        })
+    }
+}
+
+impl ListWatcher {
+    async fn news(&mut self) -> Result<WatchRunsResponse> {
+        let listing = self.listing().await?;
+        let (mut before, mut runs) = (std::mem::take(&mut self.told), Vec::new());
+        for (StoredRun { run_id, length, summary }, owned) in &listing.runs {
+            let mut now = (*length, *owned);
+            if before.remove(run_id) != Some(now) {
+                let (run, failure_count) = match summary {
+                    Some(run) => {
+                        (Run { failures: Vec::new(), worktrees: Vec::new(), ..run.clone() }, run.failures.len())
+                    }
+                    None => {
+                        let (folded, owned) = self.control.folded(run_id).await?;
+                        now = (folded.state.length(), owned);
+                        (folded.state.brief(), folded.state.failures().count())
+                    }
+                };
+                // One that was deleted just now reads as an empty journal.
+                if !run.run_id.is_empty() {
+                    let run = Some(self.control.present(run, now.1));
+                    runs.push(ListedRun { run, failure_count: failure_count as u32, cursor: now.0 });
+                }
+            }
+            self.told.insert(run_id.clone(), now);
+        }
+        Ok(WatchRunsResponse { runs, removed: before.into_keys().collect() })
+    }
+
+    async fn listing(&self) -> Result<Arc<Listing>> {
+        let mut last = self.control.last_listing.lock().await;
+        if let Some(listing) = last.as_ref().filter(|it| it.limit == self.limit && it.taken > self.as_of) {
+            return Ok(listing.clone());
+        }
+        let (store, taken, mut runs) = (&self.control.runs, Instant::now(), Vec::new());
+        for stored in store.list(RunFilter { limit: Some(self.limit), ..RunFilter::default() }).await? {
+            let owned = stored.summary.is_none() && store.is_owned(&stored.run_id).await?;
+            runs.push((stored, owned));
+        }
+        Ok(last.insert(Arc::new(Listing { taken, limit: self.limit, runs })).clone())
+    }
+}
