@@ -1,0 +1,4 @@
+declare module "virtual:dialect" {
+  const globals: import("./words").Global[];
+  export default globals;
+}
