@@ -1,0 +1,21 @@
+import{$ as e,B as u,C,E,G as _,H as a,O,P,Q as c,R as l,S,T,U as f,W as p,X as m,Y as g,h,i,k,nt as y,q as b}from"./index-BUh4yA9a.js";import{n,t}from"./Workbench-COBmX3C8.js";var x={name:`flask-conical`,size:24,node:[[`path`,{d:`M14 2v6a2 2 0 0 0 .245.96l5.51 10.08A2 2 0 0 1 18 22H6a2 2 0 0 1-1.755-2.96l5.51-10.08A2 2 0 0 0 10 8V2`,key:`18mbvz`}],[`path`,{d:`M6.453 15h11.094`,key:`3shlmq`}],[`path`,{d:`M8.5 2h7`,key:`csnxdl`}]]};x.node;var w=a(x),d=y(e(),1),r=`export const meta = {
+  name: "second-opinion",
+  description: "Answer a question from three angles, then weigh the answers",
+  phases: [{ title: "Consider" }, { title: "Weigh" }],
+};
+
+const question = args ?? "Should this project have more tests?";
+const angles = ["benefits", "risks", "cost"];
+
+phase("Consider");
+const views = await pipeline(angles, (angle) =>
+  agent(\`Consider only the \${angle}: \${question}\`, { label: angle, readOnly: true }),
+);
+
+phase("Weigh");
+const heard = views.filter(Boolean).join("\\n\\n");
+return agent(\`Weigh these views and decide.\\n\\n\${heard}\`, {
+  label: "verdict",
+  readOnly: true,
+});
+`,D=c(),o={project:`Project`,user:`Personal`,builtin:`Built in`},v=400,A=({location:e,name:u})=>`${e}:${u}`;function j(){k(`Write`);let{canStart:e}=b(),[,u]=P(),[E]=O(`workflow`),[a]=O(`run`),c=m({queryKey:[`workflows`],queryFn:()=>p(f.GET(`/api/workflows`)),refetchOnWindowFocus:!1}),l=m({..._(a),enabled:a!==``}),T=c.data?.workflows??[];if(!e)return D.jsx(S,{title:`Your token cannot start runs`});let g=D.jsxs(D.Fragment,{children:[D.jsx(`h1`,{className:`unseen`,children:`Write a workflow`}),D.jsxs(`select`,{className:`input`,"aria-label":`Workflow`,value:E||a,onChange:({target:e})=>u(e.value?`/new?workflow=${encodeURIComponent(e.value)}`:`/new`),children:[D.jsx(`option`,{value:``,children:`New workflow`}),a&&D.jsxs(`option`,{value:a,children:[`From `,a]}),[...Map.groupBy(T,e=>e.location)].map(([e,u])=>D.jsx(`optgroup`,{label:o[e],children:u.map(e=>D.jsx(`option`,{value:A(e),children:e.name},e.path+e.name))},e))]})]}),h=a?l.data?.script:E?T.find(e=>A(e)===E)?.script:r;if(h===void 0)return E&&c.data?D.jsx(S,{title:`There is no such workflow`}):D.jsx(C,{error:a?l.error:c.error});let i=a||E||`new`;return D.jsx(M,{name:i,original:{script:h,args:l.data?.args??``},heading:g},i)}function M({name:e,original:C,heading:_}){let{team:a}=b(),[,O]=P(),c=n(e,C),[S,k]=d.useState(``),[y,x]=d.useState({}),[r,o]=d.useState(a?`none`:void 0),[A,j]=d.useState(),M=m({queryKey:[`models`],queryFn:()=>p(f.GET(`/api/models`))}).data,N=function(){let e=d.useRef({request:``,key:``});return u=>(e.current.request!==u&&(e.current={request:u,key:crypto.getRandomValues(new Uint32Array(4)).join(`-`)}),e.current.key)}(),s=g({mutationFn(e){let u={script:c.script,argsText:c.args.trim()||void 0,model:S.trim()||void 0,workspace:r,...y,...e&&{dryRun:e,dryRunDelayMs:v}};return p(f.POST(`/api/runs`,{body:{...u,idempotencyKey:N(JSON.stringify(u))}}))},onSuccess:({runId:e})=>O(`/runs/${e}`)});return D.jsx(t,{draft:c,error:s.error,onSaved:e=>j({name:e,script:c.script}),heading:D.jsxs(D.Fragment,{children:[_,A?.script===c.script&&D.jsx(h,{look:{label:`Saved as ${A.name}`,tone:`green`,icon:u}})]}),actions:D.jsxs(D.Fragment,{children:[D.jsx(T,{icon:w,title:`Run the script without a model or tools`,disabled:s.isPending,onClick:()=>s.mutate(!0),children:`Dry run`}),D.jsx(T,{icon:l,look:`primary`,shortcut:`$mod+Enter`,disabled:s.isPending,onClick:()=>s.mutate(!1),children:`Run`})]}),options:D.jsxs(`div`,{className:`fields`,children:[D.jsx(E,{label:`Model`,list:`models`,placeholder:M?.model??`default`,value:S,onChange:e=>k(e.target.value)}),D.jsx(`datalist`,{id:`models`,children:M?.models.map(e=>D.jsx(`option`,{value:e},e))}),D.jsx(i,{limits:y,onChange:x,placeholder:`default`}),a&&D.jsxs(`label`,{className:`field`,children:[D.jsx(`span`,{children:`Workspace`}),D.jsxs(`select`,{className:`input`,value:r??``,onChange:e=>o(e.target.value),children:[D.jsx(`option`,{value:`none`,children:`An empty folder`}),D.jsx(`option`,{value:`shared`,children:`The server's folder`})]})]})]})})}export{j as default};
