@@ -97,14 +97,18 @@ def against(value: float, target: float | None, unit: str) -> str:
     return "" if target is None else f"{'under' if value < target else 'OVER'} {target} {unit}"
 
 
+def release_binary(given: Path | None) -> Path:
+    if not given:
+        subprocess.run(["cargo", "build", "--release", "--locked"], cwd=ROOT, check=True)
+    return (given or ROOT / "target/release/convoke").resolve()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--binary", type=Path, help="skip the build and time this binary")
     parser.add_argument("--repeat", type=int, default=9, help="the median of this many processes is shown")
     options = parser.parse_args()
-    if not options.binary:
-        subprocess.run(["cargo", "build", "--release", "--locked"], cwd=ROOT, check=True)
-    binary = (options.binary or ROOT / "target/release/convoke").resolve()
+    binary = release_binary(options.binary)
 
     print("| case | wall s | CPU s | peak MB | written MB | written KB a call | target |")
     print("|---|--:|--:|--:|--:|--:|---|")
