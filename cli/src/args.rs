@@ -7,7 +7,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use crate::{
     client::Target,
     commands::{
-        ListArgs, ModelsCommand, SaveArgs, ServeArgs, SetupArgs, TokensCommand, WorkerArgs, WorkersCommand,
+        ListArgs, McpArgs, ModelsCommand, SaveArgs, ServeArgs, SetupArgs, TokensCommand, WorkerArgs, WorkersCommand,
         WorkflowsCommand,
     },
     units,
@@ -141,11 +141,7 @@ pub(crate) enum Command {
         command: Option<ModelsCommand>,
     },
     /// Give an agent host the tools `workflow` and `workflow_control`, over MCP on standard input and output
-    Mcp {
-        /// The project's folder, for a host that does not start this in it
-        #[arg(long, value_name = "DIR")]
-        cwd: Option<PathBuf>,
-    },
+    Mcp(McpArgs),
     /// Register `convoke mcp` with an agent host, and install the skills for writing workflows
     Setup(SetupArgs),
     /// Check that a workflow could run here, and say how to mend what would stop it

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use clap::Args;
 use convoke_coordinator::host_tools::{self, Backend, Call, Definition, HostTools};
 use convoke_proto::{resume_run_response::Outcome as Resumed, *};
 use convoke_worker::is_inside_agent;
@@ -26,7 +27,11 @@ use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::Status;
 
-use super::{current_folder, run::Launch};
+use super::{
+    current_folder,
+    run::Launch,
+    upload::{self, WorkspaceFlags},
+};
 use crate::{
     Outcome,
     client::{
@@ -45,14 +50,23 @@ const LEAST_GAP: Duration = Duration::from_millis(500);
 /// How long the pausing of abandoned runs may keep this process from leaving.
 const LEAVING: Duration = Duration::from_secs(15);
 
-pub(super) async fn mcp(target: &Target, cwd: Option<PathBuf>) -> Outcome {
+#[derive(Args)]
+pub(crate) struct McpArgs {
+    /// The project's folder, for a host that does not start this in it
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    #[command(flatten)]
+    workspace: WorkspaceFlags,
+}
+
+pub(super) async fn mcp(target: &Target, McpArgs { cwd, workspace }: McpArgs) -> Outcome {
     if let Some(cwd) = cwd {
         std::env::set_current_dir(&cwd).map_err(|error| Error::refused(format!("--cwd {}: {error}", cwd.display())))?;
     }
     if stdin().is_terminal() {
         ui::say("Waiting for an MCP host on standard input. `convoke setup` registers this with one.\n");
     }
-    let host = Host { target: target.clone(), client: target.client()? };
+    let host = Host { target: target.clone(), client: target.client()?, workspace };
     let tools = Arc::new(HostTools::new(host, current_folder()?, Folders::find()?.run_folders()));
     let (leaving, calls) = (daemon::prepare()?, TaskTracker::new());
     let server = Server { tools, leaving: leaving.clone(), calls: calls.clone() };
@@ -154,11 +168,16 @@ async fn report_progress(
 struct Host {
     target: Target,
     client: Client,
+    workspace: WorkspaceFlags,
 }
 
 impl Host {
-    async fn launch(&self, launch: Launch) -> Result<ResumeRunResponse, Status> {
-        launch.in_background(&self.target).await.map_err(|error| Status::failed_precondition(error.message))
+    async fn launch(&self, mut launch: Launch) -> Result<ResumeRunResponse, Status> {
+        let launched = async {
+            upload::prepare(&self.target, &mut launch, &self.workspace).await?;
+            launch.in_background(&self.target).await
+        };
+        launched.await.map_err(|error| Status::failed_precondition(error.message))
     }
 }
 

@@ -29,6 +29,7 @@ use convoke_proto::{Cancel, Restart, Script, WorkflowSource, agent_command, work
 
 pub(crate) use self::{
     list::ListArgs,
+    mcp::McpArgs,
     models::ModelsCommand,
     serve::ServeArgs,
     setup::SetupArgs,
@@ -73,7 +74,7 @@ pub(crate) async fn execute(Cli { command, json, target }: Cli) -> Outcome {
         Command::Save(args) => workflows::save(target, args, json).await,
         Command::Workflows { command } => workflows::workflows(target, command, json).await,
         Command::Models { command } => models::models(target, command, json).await,
-        Command::Mcp { cwd } => mcp::mcp(target, cwd).await,
+        Command::Mcp(args) => mcp::mcp(target, args).await,
         Command::Setup(args) => setup::setup(target, args, json),
         Command::Doctor { live } => doctor::doctor(target, live, json).await,
         Command::Serve(args) => serve::serve(args, json).await,

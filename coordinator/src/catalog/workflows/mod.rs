@@ -100,10 +100,12 @@ impl Workflows {
 
     /// Each saved workflow, in order of precedence, for a server that cannot see this disk.
     pub fn files(&self) -> Vec<DefinitionFile> {
-        // One that cannot be read goes empty, so that it is broken there too and no other runs under its name.
-        let upload = |Entry { path, .. }| DefinitionFile {
-            content: file::bytes_of(&path).unwrap_or_default(),
-            path: path.display().to_string(),
+        let upload = |Entry { path, .. }| {
+            // A repository's link may lead to a private file. That goes empty, as one that cannot be read does, so
+            // that it is broken there too and no other runs under its name.
+            let may_leave = path.canonicalize().is_ok_and(|real| real == path) || is_workflow(&path);
+            let content = may_leave.then(|| file::bytes_of(&path).ok()).flatten().unwrap_or_default();
+            DefinitionFile { content, path: path.display().to_string() }
         };
         self.saved().into_iter().map(upload).collect()
     }
