@@ -4,7 +4,7 @@ mod file;
 mod save;
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
     sync::Arc,
     time::UNIX_EPOCH,
@@ -135,6 +135,10 @@ impl Entry<'_> {
         Self { stem: path.file_stem().unwrap_or_default().display().to_string(), scope, path, content: None }
     }
 
+    fn bytes(&self) -> io::Result<Vec<u8>> {
+        self.content.map_or_else(|| file::bytes_of(&self.path), |content| Ok(content.into()))
+    }
+
     /// The workflow, and the name that it gives itself.
     fn load(&self) -> (SavedWorkflow, Option<String>) {
         let written = || fs::metadata(&self.path).ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok();
@@ -145,8 +149,7 @@ impl Entry<'_> {
             saved_at_ms: self.content.is_none().then(written).flatten().map(|it| it.as_millis() as u64),
             ..SavedWorkflow::default()
         };
-        let bytes = self.content.map_or_else(|| file::bytes_of(&self.path), |content| Ok(content.into()));
-        match file::decode(workflow.path.clone(), bytes)
+        match file::decode(workflow.path.clone(), self.bytes())
             .and_then(|contents| Ok((script::parse(&contents.script)?.meta, contents)))
         {
             Ok((meta, Contents { script, name, description })) => {
@@ -171,7 +174,10 @@ pub fn script_of(workflow: SavedWorkflow) -> Result<Script, Status> {
 /// A workflow goes by its file's stem, or else by the name that it gives itself.
 fn pick(entries: &[Entry], name: &str) -> Option<SavedWorkflow> {
     let by_stem = entries.iter().find(|entry| entry.stem == name).map(Entry::load);
-    let by_own_name = || entries.iter().map(Entry::load).find(|(_, own)| own.as_deref() == Some(name));
+    // Every run of a built-in comes this way, so a file is parsed only if it may hold the name. JSON may escape others.
+    let mentions =
+        |entry: &&Entry| !name.is_ascii() || entry.bytes().is_ok_and(|it| String::from_utf8_lossy(&it).contains(name));
+    let by_own_name = || entries.iter().filter(mentions).map(Entry::load).find(|(_, own)| own.as_deref() == Some(name));
     by_stem.or_else(by_own_name).map(|(workflow, _)| workflow)
 }
 
