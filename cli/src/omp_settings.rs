@@ -10,7 +10,7 @@ use std::{
 };
 
 use convoke_coordinator::{ControlConfig, UserFolders};
-use convoke_proto::Limits;
+use convoke_proto::{Limits, NATIVE_RUNNER};
 use serde_json::{Map, Value};
 
 const MAX_CONCURRENCY: u64 = 16;
@@ -66,16 +66,20 @@ impl OmpSettings {
     pub(crate) fn supply(mut self, config: &mut ControlConfig) -> Vec<String> {
         config.limits = config.limits.or(self.limits);
         self.tiers.retain(|tier, _| !config.models.tiers.contains_key(tier));
+        let models = Arc::make_mut(&mut config.models);
+        let is_native = models.default_runner.as_deref().is_none_or(|runner| runner == NATIVE_RUNNER);
         for (tier, model) in self.tiers {
+            if let Some(omp) = models.runners.get_mut("omp") {
+                omp.tiers.entry(tier.clone()).or_insert_with(|| model.clone());
+            }
             let renamed = model.strip_prefix("google/").map(|id| format!("gemini/{id}"));
-            let spelt = [&model].into_iter().chain(&renamed).find_map(|name| config.models.spell_out(name).ok());
             // omp reaches models through logins of its own. Such a tier must not stop a run that would work without it.
-            match spelt {
-                Some(name) => drop(Arc::make_mut(&mut config.models).tiers.insert(tier, name)),
-                None if config.models.for_run(None).is_ok_and(|(model, _)| model.is_empty()) => {}
+            match [&model].into_iter().chain(&renamed).find_map(|name| models.spell_out(name).ok()) {
+                Some(name) => drop(models.tiers.insert(tier, name)),
+                None if !is_native || models.for_run(None).is_ok_and(|(model, _)| model.is_empty()) => {}
                 None => self.problems.push(format!(
-                    "omp's tier {tier:?} is left out, since {model} cannot be reached from here. \
-                     `convoke models set {tier} MODEL` sets one in its place"
+                    "omp's tier {tier:?} applies only with --runner omp, since no provider here has {model}. \
+                     `convoke models set {tier} MODEL` sets one for every run"
                 )),
             }
         }

@@ -1,10 +1,14 @@
 //! Saved workflows in every place and format, and the args that they get.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::Path};
+use std::{
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::Path,
+};
 
 use sha2::{Digest, Sha256};
 
-use crate::harness::*;
+use crate::{cluster::Team, harness::*};
 
 fn returning(value: &str) -> String {
     format!("{META}return {value}")
@@ -182,4 +186,33 @@ fn every_example_and_built_in_dry_runs_with_no_model() {
         let result = result(&project, &[built_in["name"].as_str().unwrap(), "a.txt", "--dry-run"]);
         assert!(result["notCovered"].is_array(), "{result}");
     }
+}
+
+#[test]
+fn a_team_has_a_catalog_of_its_own_behind_each_members() {
+    let team = Team::new();
+    team.set_env("CONVOKE_HOME", team.root.join("client").to_str().unwrap());
+    let run = |name: &str| result(&team, &[name, "--dry-run"]);
+    team.run("return 'everyone'", &["--dry-run"], 0);
+    team.convoke(&["save", "shared", "--scope", "team"], 0);
+    assert!(team.state.join("workflows/shared.js").exists());
+    assert_eq!(run("shared"), "everyone");
+
+    team.write("../secret", "private-text");
+    team.run("return 'mine'", &["--dry-run"], 0);
+    team.convoke(&["save", "shared"], 0);
+    symlink(team.root.join("secret"), team.repo.join(".convoke/workflows/link.js")).unwrap();
+    assert_eq!(run("shared"), "mine");
+    team.convoke(&["export", id(&team.latest()), "../exported"], 0);
+    let journal = team.read("../exported/journal.jsonl");
+    assert!(journal.contains(r#"link.js"}"#), "the link's target was uploaded: {journal}");
+
+    let listed = team.json(&["workflows"], 0);
+    let shared = listed.as_array().unwrap().iter().filter(|it| it["name"] == "shared");
+    let scopes: Value = shared.map(|it| json!([it["scope"], it["shadowed"]])).collect();
+    assert_eq!(scopes, json!([["project", false], ["team", true]]));
+    team.convoke(&["workflows", "rm", "shared", "--scope", "team"], 0);
+    assert!(
+        team.repo.join(".convoke/workflows/shared.js").exists() && !team.state.join("workflows/shared.js").exists()
+    );
 }

@@ -8,9 +8,9 @@ use std::{
 
 use rustix::process::Signal;
 
-use crate::harness::*;
+use crate::{cluster::Team, harness::*};
 
-pub(crate) struct Host {
+struct Host {
     process: Process,
     input: PipeWriter,
     output: Lines<BufReader<ChildStdout>>,
@@ -26,7 +26,7 @@ impl Host {
         Self { process, input, output, meta, sent: 0 }
     }
 
-    pub(crate) fn connect(project: &Project) -> Self {
+    fn connect(project: &Project) -> Self {
         let mut host = Self::start(project, json!({}));
         let client = json!({ "name": "case", "version": "1" });
         host.send("initialize", json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client }));
@@ -61,7 +61,7 @@ impl Host {
     }
 
     #[track_caller]
-    pub(crate) fn call(&mut self, tool: &str, arguments: Value, is_error: bool) -> Value {
+    fn call(&mut self, tool: &str, arguments: Value, is_error: bool) -> Value {
         self.begin(tool, arguments);
         let mut reply = self.reply();
         assert_eq!(reply["isError"], is_error, "{reply:#}");
@@ -211,4 +211,18 @@ fn a_background_run_outlives_its_host() {
     host.process.finish(0);
     gate.open();
     assert_eq!(project.await_rest()["status"], "completed");
+}
+
+#[test]
+fn on_a_team_a_run_gets_the_hosts_files_workflows_and_diff() {
+    let team = Team::new();
+    let _worker = team.worker("one", &[]);
+    team.write("a.txt", "changed-line\n");
+    team.write(".claude/workflows/look.js", format!("{META}return agent('<<a>>')"));
+    team.model.script(|request| request.steps(&[bash("cat a.txt")]));
+    let mut host = Host::connect(&team);
+    let run = host.call("workflow", foreground("return workflow('look')"), false);
+    assert_has(run["result"].as_str().unwrap(), "changed-line");
+    let run = host.call("workflow", json!({ "name": "code-review", "dryRun": true, "background": false }), false);
+    assert_has(&team.read(Path::new(run["transcriptDir"].as_str().unwrap()).join("journal.jsonl")), "+changed-line");
 }

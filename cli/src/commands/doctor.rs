@@ -225,7 +225,12 @@ async fn call(client: &Client, model: &str, cwd: &str) -> Result<(), Error> {
     let request = StartRunRequest {
         workflow: Some(WorkflowSource { source: Some(Source::Script(script)) }),
         cwd: cwd.into(),
-        options: Some(RunOptions { args_json: Some(json!(model).to_string()), headless: true, ..Default::default() }),
+        options: Some(RunOptions {
+            args_json: Some(json!(model).to_string()),
+            runner: Some(NATIVE_RUNNER.into()),
+            headless: true,
+            ..Default::default()
+        }),
         ..Default::default()
     };
     let run_id = client.start_once(request).await?.run_id;

@@ -108,17 +108,19 @@ impl Launcher {
         let home = folder_in("CONVOKE_HOME").map(|home| ("CONVOKE_HOME", home.display().to_string()));
 
         let folders = Folders::find()?;
-        let mut inherited = Config::load_own(&folders)?.split(&folders)?.1.variables();
+        let config = Config::load_own(&folders)?;
+        let mut inherited = config.equipment(&folders)?.tools.secret_variables().to_vec();
+        inherited.extend(config.split(&folders)?.1.variables());
         inherited.extend(PASSED_ON.split_whitespace().map(str::to_owned));
         let settings = home.into_iter().chain(target.as_variables()?).collect();
         Ok(Self { command: on_path.unwrap_or(own).display().to_string(), settings, inherited })
     }
 }
 
-/// What Convoke reads besides the providers' variables.
+/// What Convoke and the programs that it starts read, besides the variables of providers and tools.
 const PASSED_ON: &str = "CONVOKE_SERVER CONVOKE_SERVER_CA CONVOKE_TOKEN CONVOKE_HOME XDG_CONFIG_HOME XDG_DATA_HOME \
-                         CLAUDE_CONFIG_DIR CODEX_HOME BRAVE_API_KEY TAVILY_API_KEY GH_TOKEN GITHUB_TOKEN \
-                         HTTPS_PROXY HTTP_PROXY NO_PROXY SSL_CERT_FILE";
+                         CLAUDE_CONFIG_DIR CLAUDE_CODE_OAUTH_TOKEN CODEX_HOME GEMINI_CLI_HOME PI_CODING_AGENT_DIR \
+                         SEARXNG_URL GH_TOKEN GITHUB_TOKEN HTTPS_PROXY HTTP_PROXY NO_PROXY SSL_CERT_FILE";
 
 fn folder_in(variable: &str) -> Option<PathBuf> {
     path::absolute(env::var_os(variable)?).ok()
