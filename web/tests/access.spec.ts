@@ -19,7 +19,12 @@ test("the token leaves the address, and a wrong one leads to signing in", async 
   await expect(page.getByLabel("Token")).toBeVisible();
 });
 
-test("a viewer sees a run and none of its controls", async ({ page, open, server }) => {
+test("a viewer sees a run and none of its controls, until the token is revoked", async ({
+  page,
+  open,
+  server,
+  expectedErrors,
+}) => {
   const { token } = server.command("tokens", "create", "guest", "--role", "viewer");
   server.model.hold("slow");
   const id = await server.run('await Promise.all([agent("slow"), checkpoint("Ship it?")]);');
@@ -35,6 +40,10 @@ test("a viewer sees a run and none of its controls", async ({ page, open, server
   await page.getByRole("link", { name: "Runs" }).click();
   await expect(page.getByRole("link", { name: /sample/ })).toBeVisible();
   await expect(offered).toHaveCount(0);
+
+  expectedErrors.push(/status of 401/);
+  server.command("tokens", "revoke", "guest");
+  await expect(page.getByLabel("Token")).toBeVisible();
 });
 
 test("what a model or a script says stays text", async ({ page, open, server }) => {

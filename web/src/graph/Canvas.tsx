@@ -26,6 +26,8 @@ export interface Drawing {
   edges: Edge[];
   width: number;
   height: number;
+  /** How far from the left must stay in view, if not all of it can. */
+  front?: number;
 }
 
 /** A node whose size is known, so that it need not be measured again at each change. */
@@ -82,7 +84,7 @@ export function Canvas(props: Props) {
 }
 
 /** Keeps the drawing in view as it and the pane change, until the user moves it. */
-function Viewport({ label, caption, drawing: { nodes, edges, width, height }, nodeTypes }: Props) {
+function Viewport({ label, caption, drawing: { nodes, edges, width, height, front = 0 }, nodeTypes }: Props) {
   const flow = useReactFlow();
   const frame = useRef<HTMLElement>(null);
   const [ready, setReady] = useState(false);
@@ -97,13 +99,13 @@ function Viewport({ label, caption, drawing: { nodes, edges, width, height }, no
       const centred = (room: number, size: number) => Math.round(Math.max(MARGIN, (room - size * zoom) / 2));
       flow.setViewport({
         zoom,
-        x: centred(pane.clientWidth, width),
+        x: Math.min(centred(pane.clientWidth, width), pane.clientWidth - MARGIN - front * zoom),
         y: Math.min(2 * MARGIN, centred(pane.clientHeight, height)),
       });
     });
     observer.observe(pane);
     return () => observer.disconnect();
-  }, [flow, ready, framing, width, height]);
+  }, [flow, ready, framing, width, height, front]);
 
   function bringIntoView({ target, currentTarget }: FocusEvent<HTMLElement>) {
     if (!target.matches(".react-flow__node :focus-visible")) return;

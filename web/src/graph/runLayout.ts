@@ -57,7 +57,7 @@ export function layOutRun({ run, agents, criticalPath }: RunState): Drawing {
   // Only the first of the calls that one outcome led to lists what else they waited for.
   const siblings = Map.groupBy(agents, (agent) => agent.after);
   const awaited = ({ after }: Agent) => (after ? [after, ...(siblings.get(after)?.[0]?.joins ?? [])] : []);
-  let [x, tallest] = [0, 0];
+  let [x, tallest, front] = [0, 0, 0];
 
   for (const phase of phases) {
     const columns = columnsOf(phase, awaited);
@@ -75,6 +75,7 @@ export function layOutRun({ run, agents, criticalPath }: RunState): Drawing {
         cards.add(agent.agent);
       }
     }
+    if (run.live && phase.agents.length > 0) front = x + width;
     x += width + PHASE.gap;
     tallest = Math.max(tallest, height);
   }
@@ -83,7 +84,8 @@ export function layOutRun({ run, agents, criticalPath }: RunState): Drawing {
   const edges = new Map<string, Drawing["edges"][number]>();
   function link(from: number, to: Agent, className?: string) {
     const within = agents[from - 1]?.phase === to.phase;
-    if (within && !cards.has(from)) return;
+    // An arrow back to an earlier phase would cross all that lies between.
+    if (within ? !cards.has(from) : (agents[from - 1]?.phase ?? 0) > to.phase) return;
     // Many calls after many outcomes are drawn as arrows to their phase, not to each of them.
     const together = siblings.get(to.after) ?? [];
     const gathered = !within && together.length > 1 && together[0]?.joins;
@@ -103,5 +105,5 @@ export function layOutRun({ run, agents, criticalPath }: RunState): Drawing {
     if (before && agent) link(before, agent, "critical");
   }
 
-  return { nodes, edges: [...edges.values()], width: x - PHASE.gap, height: tallest };
+  return { nodes, edges: [...edges.values()], width: x - PHASE.gap, height: tallest, front };
 }

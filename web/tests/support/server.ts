@@ -26,9 +26,12 @@ export class Server {
     CONVOKE_TOKEN: this.token,
   };
   private process?: ChildProcess;
+  /** Redis and workers. */
+  private helpers: ChildProcess[] = [];
+  private redis: string[] = [];
   url = "http://127.0.0.1:0";
 
-  static async create() {
+  static async create(team: boolean) {
     const server = new Server();
     const { project, env } = server;
     for (const folder of [project, env.CONVOKE_HOME]) mkdirSync(folder, { recursive: true });
@@ -48,13 +51,34 @@ export class Server {
     for (const command of ["init -q", "add -A", "-c user.name=Test -c user.email=test@example.com commit -qm Start"]) {
       execFileSync("git", command.split(" "), { cwd: project, env });
     }
+    if (team) await server.startRedis();
     await server.start();
     return server;
   }
 
+  private async startRedis() {
+    const socket = join(this.root, "redis.sock");
+    const redis = spawn("redis-server", ["--port", "0", "--unixsocket", socket, "--appendonly", "yes"], {
+      cwd: this.root,
+    });
+    this.helpers.push(redis);
+    this.redis = ["--redis", `redis+unix://${socket}`];
+    for await (const line of createInterface(redis.stdout)) {
+      if (/ready to accept connections/i.test(line)) return;
+    }
+    throw new Error("redis-server did not start");
+  }
+
+  addWorker(name: string) {
+    const words = ["worker", "--name", name, "--server", this.url, ...this.redis];
+    const worker = spawn(BINARY, words, { cwd: this.root, env: this.env, stdio: "ignore" });
+    this.helpers.push(worker);
+    return worker;
+  }
+
   /** After the first time, it takes the same port again. */
   async start() {
-    const child = spawn(BINARY, ["serve", "--json", "--listen", new URL(this.url).host], {
+    const child = spawn(BINARY, ["serve", "--json", "--listen", new URL(this.url).host, ...this.redis], {
       cwd: this.project,
       env: this.env,
     });
@@ -76,6 +100,7 @@ export class Server {
 
   async remove() {
     await this.kill();
+    for (const helper of this.helpers) helper.kill("SIGKILL");
     this.model.close();
     rmSync(this.root, { recursive: true, force: true, maxRetries: 3 });
   }

@@ -5,6 +5,8 @@ import { Server } from "./server.ts";
 export { expect };
 
 interface Fixtures {
+  /** The server coordinates a team, on a Redis of its own and with no worker yet. */
+  team: boolean;
   server: Server;
   /** Opens a path of the console, as the admin unless another token is given. */
   open: (path: string, token?: string) => Promise<void>;
@@ -13,9 +15,9 @@ interface Fixtures {
 }
 
 export const test = base.extend<Fixtures>({
-  // biome-ignore lint/correctness/noEmptyPattern: Playwright reads a fixture's needs from this pattern.
-  server: async ({}, use) => {
-    const server = await Server.create();
+  team: [false, { option: true }],
+  server: async ({ team }, use) => {
+    const server = await Server.create(team);
     await use(server);
     await server.remove();
   },
