@@ -1,6 +1,6 @@
 //! What a process that runs until it is told to stop needs.
 
-use std::path::PathBuf;
+use std::{net::SocketAddr, path::PathBuf};
 
 use clap::Args;
 use convoke_worker::Leeway;
@@ -38,6 +38,17 @@ impl From<LeewayArgs> for Leeway {
 
 fn real_path(path: &str) -> std::io::Result<PathBuf> {
     std::fs::canonicalize(path)
+}
+
+/// `HOST:PORT`, or a port on this machine.
+pub(crate) fn address(text: &str) -> Result<SocketAddr, String> {
+    let text = text.trim();
+    let whole = if text.parse::<u16>().is_ok() {
+        format!("127.0.0.1:{text}")
+    } else {
+        text.replace("localhost:", "127.0.0.1:")
+    };
+    whole.parse().map_err(|_| "expected an IP address and a port, such as 127.0.0.1:7420 or 0.0.0.0:7420".into())
 }
 
 /// SIGINT and SIGTERM.

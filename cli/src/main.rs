@@ -8,7 +8,9 @@ mod daemon;
 mod exit;
 mod files;
 mod local;
+mod logs;
 mod omp_settings;
+mod probes;
 mod script_args;
 mod settings_file;
 mod team;
@@ -18,10 +20,11 @@ mod units;
 use std::process::ExitCode;
 
 use clap::Parser;
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use crate::exit::{Error, Exit};
+use crate::{
+    args::{Cli, Command},
+    exit::{Error, Exit},
+};
 
 type Outcome = Result<Exit, Error>;
 
@@ -30,19 +33,33 @@ type Outcome = Result<Exit, Error>;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let cli = args::Cli::parse();
-    if let Some(level) = std::env::var("CONVOKE_LOG").ok().and_then(|level| level.parse::<LevelFilter>().ok()) {
-        // Only our own: a library may log what a provider sent, keys and all.
-        let ours = Targets::new().with_target("convoke", level);
-        tracing_subscriber::registry().with(fmt::layer().with_writer(std::io::stderr)).with(ours).init();
-    }
-    let runtime = runtime(matches!(cli.command, args::Command::Serve(_)))
-        .map_err(|error| Error::failed(format!("cannot start: {error}")));
-    let exit = runtime.and_then(|runtime| runtime.block_on(commands::execute(cli))).unwrap_or_else(|error| {
-        ui::complain(&error.message);
-        error.exit
-    });
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) if usage.use_stderr() && logs::is_json() => {
+            logs::start(false);
+            logs::error(&usage.to_string());
+            return ExitCode::from(Exit::Refused as u8);
+        }
+        Err(usage) => usage.exit(),
+    };
+    logs::start(matches!(cli.command, Command::Serve(_) | Command::Worker(_)));
+    let exit = match runtime(matches!(cli.command, Command::Serve(_))) {
+        Ok(runtime) => {
+            let exit = runtime.block_on(commands::execute(cli)).unwrap_or_else(complain);
+            // Before the runtime ends, since spans may leave through it.
+            if let Err(cause) = convoke_telemetry::flush() {
+                ui::say(&format!("Some spans were not exported: {}\n", ui::text::line(&cause)));
+            }
+            exit
+        }
+        Err(error) => complain(Error::failed(format!("cannot start: {error}"))),
+    };
     ExitCode::from(exit as u8)
+}
+
+fn complain(error: Error) -> Exit {
+    ui::complain(&error.message);
+    error.exit
 }
 
 /// Sessions mostly wait, and scripts, tools and SQLite have threads of their own. So one thread serves every session,

@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeSet, fs::File, io, path::Path};
 
-use crate::harness::*;
+use crate::{collector::Collector, harness::*, traces::tree};
 
 const OMP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/omp/bin");
 const SCHEMA: &str = "const schema = { type: 'object', properties: { n: { type: 'integer' } }, required: ['n'] };";
@@ -64,6 +64,20 @@ fn a_built_in_runs_with_no_key_and_no_model() {
     assert_has(&run["result"].to_string(), "needle");
     assert_eq!(json!([run["counts"]["done"], run["usage"]["total"]]), json!([3, 660]));
     assert!((run["usage"]["cost"].as_f64().unwrap() - 0.00072).abs() < 1e-9, "{run}");
+}
+
+#[test]
+fn an_agent_and_its_tools_are_traced() {
+    let project = with_omp();
+    let collector = Collector::start(&project);
+    project.model.script(|request| request.steps(&[bash("echo private-command")]));
+    start_run(&project, "return agent('<<a>>', { label: 'hosted' })").finish(0);
+    let spans = collector.take();
+    let tree = tree(&spans);
+    assert!(tree.len() == 3 && tree[1].starts_with("invoke_agent hosted > execute_tool "), "{tree:?}");
+    let agent = &spans.iter().find(|span| span.raw.name == "invoke_agent hosted").unwrap().attributes;
+    assert_eq!(json!([agent["gen_ai.provider.name"], agent["gen_ai.usage.output_tokens"]]), json!(["omp", 20]));
+    assert!(!format!("{spans:?}").contains("private-"), "{spans:?}");
 }
 
 #[test]

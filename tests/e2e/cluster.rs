@@ -19,6 +19,8 @@ pub(crate) struct Team {
 
 pub(crate) struct Worker {
     pub(crate) id: String,
+    /// The URL of its metrics, if it serves them.
+    pub(crate) metrics: Option<String>,
     pub(crate) process: Process,
 }
 
@@ -82,7 +84,11 @@ impl Worker {
         let (process, mut lines) = Process::spawn_piped(command);
         let Some(line) = lines.next() else { panic!("the worker did not start: {}", process.finish(2).err) };
         let announced: Value = serde_json::from_str(&line.unwrap()).unwrap();
-        Self { id: announced["id"].as_str().unwrap().to_owned(), process }
+        Self {
+            id: announced["id"].as_str().unwrap().to_owned(),
+            metrics: announced["metrics"].as_str().map(str::to_owned),
+            process,
+        }
     }
 }
 

@@ -6,6 +6,7 @@ mod dry_run;
 mod limits;
 mod model;
 mod native;
+mod observe;
 mod pool;
 mod providers;
 mod sandbox;

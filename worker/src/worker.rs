@@ -17,6 +17,7 @@ use crate::{
     control::{Control, Halt, job_end},
     dry_run,
     native::Native,
+    observe::Busy,
     sandbox::{Host, Leeway},
     schema::Schemas,
     site::Sites,
@@ -72,6 +73,7 @@ impl Worker {
     /// Runs jobs until `shutdown`, then suspends those that are left and waits for them.
     pub async fn run(self, jobs: impl Jobs, shutdown: CancellationToken) -> Result<(), WorkerError> {
         let (slots, backend) = (self.profile.slots as usize, jobs.backend(self.profile.clone(), shutdown.clone()));
+        convoke_telemetry::metrics::worker().map(|it| it.slots.set(self.profile.slots.into()));
         let stopped = shutdown.clone().cancelled_owned();
         let (checkouts, worker) = (self.sites.checkouts.clone(), Arc::new(self));
         let ended = WorkerBuilder::new("convoke")
@@ -90,7 +92,7 @@ impl Worker {
 
     /// A job has a task of its own, so that its stream never wakes the backend and its panic fails only itself.
     async fn supervise(self: Arc<Self>, lease: Lease, shutdown: CancellationToken) -> Result<(), Infallible> {
-        let handle = lease.handle.clone();
+        let (handle, _busy) = (lease.handle.clone(), Busy::new());
         if let Err(crash) = tokio::spawn(self.work(lease, shutdown).in_current_span()).await
             && crash.is_panic()
         {

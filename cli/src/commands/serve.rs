@@ -15,6 +15,7 @@ use convoke_coordinator::{
     new_secret,
     server::{AdminToken, Server, Tls},
 };
+use convoke_telemetry::metrics;
 use serde_json::json;
 use tonic::service::Routes;
 
@@ -35,7 +36,7 @@ const DEFAULT_PORT: u16 = 7420;
 #[derive(Args)]
 pub(crate) struct ServeArgs {
     /// The address and port to listen on; port 0 takes a free one [default: 127.0.0.1:7420]
-    #[arg(long, value_name = "ADDR", env = "CONVOKE_LISTEN", value_parser = address)]
+    #[arg(long, value_name = "ADDR", env = "CONVOKE_LISTEN", value_parser = daemon::address)]
     listen: Option<SocketAddr>,
     /// Be a team's coordinator, on this Redis. Give a URL that holds a password in the variable, where `ps` does not show it
     #[arg(long, value_name = "URL", env = "CONVOKE_REDIS_URL", hide_env_values = true)]
@@ -77,6 +78,11 @@ pub(super) async fn serve(args: ServeArgs, json: bool) -> Outcome {
     let given = given_token().zip(Some("CONVOKE_TOKEN")).or(web.token.clone().zip(Some("OMP_WORKFLOW_WEB_TOKEN")));
     let given = given.map(|(secret, source)| admin_token(&secret, source).map(|it| (it, secret))).transpose()?;
     let shutdown = daemon::prepare()?;
+    convoke_telemetry::start_service("convoke-coordinator");
+    metrics::Coordinator::enable();
+    if args.redis.as_deref().is_none_or(str::is_empty) {
+        metrics::Worker::enable();
+    }
     let cannot_listen =
         |error| Error::refused(format!("cannot listen on {listen}: {error}. --listen names another address"));
     let listener = TcpListener::bind(listen).map_err(cannot_listen)?;
@@ -106,7 +112,7 @@ pub(super) async fn serve(args: ServeArgs, json: bool) -> Outcome {
     };
     let scheme = if tls.is_some() { "https" } else { "http" };
     // A shared server's output is likely to be a log, which is no place for a token.
-    let shows_token = io::stderr().is_terminal() || (local_only && token_file.is_some());
+    let shows_token = io::stderr().is_terminal() || (local_only && token_file.is_some() && !crate::logs::is_json());
     if has_console && web.announce != Some(false) {
         ui::say(&format!("Console: {}\n", console::url(scheme, address, shows_token.then_some(secret.trim()))));
     }
@@ -128,17 +134,6 @@ fn announce(url: &str, token_file: Option<&Path>, json: bool) -> Result<(), Erro
         ui::say(&format!("Its admin token is in {}, where your own commands find it.\n", path.display()));
     }
     if json { ui::print_json_line(&json!({ "url": url, "tokenFile": token_file })) } else { Ok(()) }
-}
-
-/// `HOST:PORT`, or a port on this machine.
-fn address(text: &str) -> Result<SocketAddr, String> {
-    let text = text.trim();
-    let whole = if text.parse::<u16>().is_ok() {
-        format!("127.0.0.1:{text}")
-    } else {
-        text.replace("localhost:", "127.0.0.1:")
-    };
-    whole.parse().map_err(|_| "expected an IP address and a port, such as 127.0.0.1:7420 or 0.0.0.0:7420".into())
 }
 
 async fn load_tls(chain: &Path, key: &Path) -> Result<Tls, Error> {

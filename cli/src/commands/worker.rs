@@ -1,5 +1,7 @@
 //! `worker`.
 
+use std::net::SocketAddr;
+
 use clap::Args;
 use convoke_proto::{DescribeServerRequest, Limits, Role, WorkerProfile};
 use serde_json::json;
@@ -9,7 +11,7 @@ use crate::{
     client::{Client, Remote, Target},
     daemon::{self, LeewayArgs},
     exit::{Error, Exit},
-    team,
+    probes, team,
     ui::{self, text},
 };
 
@@ -25,6 +27,9 @@ pub(crate) struct WorkerArgs {
     /// What `convoke workers` calls it [default: this machine's name]
     #[arg(long, env = "CONVOKE_WORKER_NAME")]
     name: Option<String>,
+    /// Serve /metrics, /healthz and /readyz here, over HTTP and with no token
+    #[arg(long, value_name = "ADDR", env = "CONVOKE_METRICS_LISTEN", value_parser = daemon::address)]
+    metrics_listen: Option<SocketAddr>,
     #[command(flatten)]
     leeway: LeewayArgs,
 }
@@ -33,11 +38,17 @@ pub(super) async fn work(target: &Target, args: WorkerArgs, json: bool) -> Outco
     let missing = || Error::refused("a worker needs its team's server. Name it with --server URL or CONVOKE_SERVER");
     let server = target.remote()?.ok_or_else(missing)?;
     let draining = daemon::prepare()?;
+    convoke_telemetry::start_service("convoke-worker");
     check_server(&server).await?;
     let (mut worker, queue) = team::worker(&args.redis, &server, args.slots, args.leeway.into()).await?;
     worker.profile.name = args.name.unwrap_or(worker.profile.name);
 
-    announce(queue.id(), &worker.profile, json)?;
+    let metrics = match args.metrics_listen {
+        Some(address) => Some(probes::serve(address, queue.clone(), draining.clone()).await?),
+        None => None,
+    };
+
+    announce(queue.id(), &worker.profile, metrics, json)?;
     let worked = worker.run(queue.clone(), draining).await;
     // If Redis is away, it notices that this worker has gone when it is back.
     queue.leave().await.ok();
@@ -61,7 +72,7 @@ async fn check_server(server: &Remote) -> Result<(), Error> {
     }
 }
 
-fn announce(id: &str, profile: &WorkerProfile, json: bool) -> Result<(), Error> {
+fn announce(id: &str, profile: &WorkerProfile, metrics: Option<SocketAddr>, json: bool) -> Result<(), Error> {
     let providers: Vec<_> = profile.providers.iter().map(|offer| offer.name.as_str()).collect();
     ui::say(&format!(
         "Worker {id} has {}. Providers: {}. Runners: {}.\n",
@@ -69,5 +80,7 @@ fn announce(id: &str, profile: &WorkerProfile, json: bool) -> Result<(), Error> 
         providers.join(", "),
         profile.runners.join(", ")
     ));
-    if json { ui::print_json_line(&json!({ "id": id })) } else { Ok(()) }
+    let metrics = metrics.map(|address| format!("http://{address}/metrics"));
+    metrics.iter().for_each(|url| ui::say(&format!("Its metrics are at {url}\n")));
+    if json { ui::print_json_line(&json!({ "id": id, "metrics": metrics })) } else { Ok(()) }
 }

@@ -15,7 +15,10 @@ use console::Style;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::exit::{Error, Exit};
+use crate::{
+    exit::{Error, Exit},
+    logs,
+};
 
 /// Colours for one stream: none on a pipe, or with `NO_COLOR`.
 #[derive(Clone, Copy)]
@@ -61,10 +64,16 @@ impl Palette {
 
 /// Writes to standard error. If nobody reads it any more, the run goes on regardless.
 pub(crate) fn say(text: &str) {
+    if logs::is_json() {
+        return logs::message(text);
+    }
     io::stderr().write_all(text.as_bytes()).ok();
 }
 
 pub(crate) fn complain(message: &str) {
+    if logs::is_json() {
+        return logs::error(message);
+    }
     say(&format!("{} {}\n", Palette::stderr().bad("error:"), text::block(message)));
 }
 

@@ -22,7 +22,7 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub(crate) fn new() -> Self {
-        let live = Term::stderr().is_term() && !console::is_dumb();
+        let live = Term::stderr().is_term() && !console::is_dumb() && !crate::logs::is_json();
         Self { palette: Palette::stderr(), live, drawn: 0, running: BTreeMap::new(), lines: String::new() }
     }
 

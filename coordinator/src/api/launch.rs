@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     catalog::{self, Choice},
-    run::{Driver, Launch, Precedent, RunState, on_script_thread},
+    run::{Driver, Launch, Precedent, RunState, observe, on_script_thread},
     script,
 };
 
@@ -187,7 +187,8 @@ impl Control {
     pub(super) async fn create(&self, started: RunStarted, precedent: Option<Precedent>) -> Result<Run> {
         let (run_id, cwd) = (started.run_id.clone(), started.cwd.clone());
         self.admit_files(&started).await?;
-        let first = first_record(started);
+        // A resumed run has a trace of its own.
+        let first = first_record(RunStarted { traceparent: observe::new_trace(), ..started });
         let run = self.runs.create(&run_id, &cwd, first.clone()).await?;
         self.host(run, vec![first], precedent)
     }
@@ -220,6 +221,7 @@ impl Control {
         precedent: Option<Precedent>,
     ) -> Result<Run> {
         let view = Run { live: true, ..RunState::fold(&journal).view() };
+        observe::hosted(&view.run_id, journal.last());
         let launch = self.launch(journal, precedent);
         let (control, runtime) = (self.clone(), tokio::runtime::Handle::current());
         let (run_id, cwd) = (view.run_id.clone(), view.cwd.clone());

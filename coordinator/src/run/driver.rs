@@ -19,6 +19,7 @@ use convoke_store::{Commit, OwnedRun, StoreError};
 use super::{
     Precedent, RunState,
     core::{Action, Core},
+    observe,
 };
 use crate::{
     Workspaces,
@@ -100,7 +101,7 @@ impl Driver {
                     core.child_read(catalog.read_child(&child));
                     Ok(())
                 }
-                Action::Commit(commit) => self.run.append(*commit),
+                Action::Commit(commit) => observe::append(&mut *self.run, *commit, core.state()),
                 Action::Wait { until_ms } => {
                     let patience =
                         until_ms.map_or(Duration::MAX, |until| Duration::from_millis(until.saturating_sub(now_ms())));
@@ -154,7 +155,7 @@ pub(crate) fn close(
         record(state, tree);
     }
     record(state, last);
-    run.append(Commit { records, summary: Some(state.view()), ..Commit::default() })?;
+    observe::append(run, Commit { records, summary: Some(state.view()), ..Commit::default() }, state)?;
     if finished {
         workspaces.release(&state.header().run_id);
     }

@@ -4,6 +4,7 @@ mod budget;
 mod core;
 mod driver;
 mod key;
+pub(crate) mod observe;
 mod precedent;
 mod question;
 mod state;

@@ -11,6 +11,8 @@ use convoke_proto::{
     Usage, call_issued::Request, record::Kind, run_finished::Ending, script_note,
 };
 
+use super::observe::Trail;
+
 #[derive(Clone, Default)]
 pub(crate) struct RunState {
     /// Its lists of failures, kept work and questions are filled in only for a view.
@@ -31,6 +33,7 @@ pub(crate) struct RunState {
     stretch_deaths: u32,
     head: String,
     length: u64,
+    pub(super) trail: Trail,
 }
 
 #[derive(Clone, Default)]
@@ -67,6 +70,7 @@ impl RunState {
         self.length += 1;
         self.run.updated_at_ms = at_ms;
         let Some(kind) = &record.kind else { return Change::Other };
+        self.trail.note(kind, at_ms);
         match kind {
             Kind::Started(started) => self.start(started, at_ms),
             Kind::Issued(issued) => return self.issue(issued, at_ms),

@@ -4,6 +4,7 @@ use std::{
     net::{IpAddr, SocketAddr},
     num::NonZeroU32,
     sync::Arc,
+    time::Instant,
 };
 
 use axum::{
@@ -13,6 +14,7 @@ use axum::{
     response::Response,
 };
 use convoke_proto::{Caller, Role, blob_service_server, control_service_server};
+use convoke_telemetry::metrics;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
@@ -59,7 +61,9 @@ impl<'a> Destination<'a> {
         match (reply::is_grpc(headers), first) {
             (true, HEALTH) => Self::Open,
             (true, service) => Self::Grpc { service, method: rest },
-            (false, _) if first != "api" && matches!(*method, Method::GET | Method::HEAD) => Self::Open,
+            (false, _) if !matches!(first, "api" | "metrics") && matches!(*method, Method::GET | Method::HEAD) => {
+                Self::Open
+            }
             (false, _) => Self::Http,
         }
     }
@@ -106,9 +110,11 @@ pub(super) async fn guard(
             Err(status) => return reply::refusal(status, grpc),
         },
     };
+    let timed = hash.is_some().then(|| (if grpc { parts.uri.path() } else { "http" }.to_owned(), Instant::now()));
     // In a task of its own, a change is carried through even if its client goes away in the middle.
     match tokio::spawn(next.run(Request::from_parts(parts, body)).in_current_span()).await {
         Ok(response) => {
+            metrics::coordinator().zip(timed).inspect(|(it, (method, began))| it.api_request(method, began.elapsed()));
             let revoked = hash.map(|hash| gate.keyring.clone().revoked(hash));
             reply::until(response, revoked, gate.shutdown.clone())
         }

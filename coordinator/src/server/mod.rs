@@ -2,6 +2,7 @@
 
 mod gate;
 mod keyring;
+mod metrics;
 mod reply;
 
 use std::{
@@ -51,7 +52,7 @@ pub struct Server {
     pub admin_token: AdminToken,
     /// The gRPC services beside Control. Only admins reach one, until `gate::may_call` says who else does.
     pub services: Routes,
-    /// All but a GET outside `/api` needs a token, and then has its `Caller` in the request's extensions.
+    /// All but a GET outside `/api` and `/metrics` needs a token, and then has its `Caller` in the request's extensions.
     pub routes: Router,
     pub tls: Option<Tls>,
 }
@@ -76,13 +77,14 @@ impl Server {
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
         let grpc = (self.services)
-            .add_service(ControlServiceServer::new(self.control).max_decoding_message_size(MAX_REQUEST_BYTES))
+            .add_service(ControlServiceServer::new(self.control.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
             .add_service(health_service.max_decoding_message_size(MAX_HEALTH_REQUEST_BYTES))
             .add_service(reflection().build_v1().map_err(io::Error::other)?)
             .add_service(reflection().build_v1alpha().map_err(io::Error::other)?)
             .prepare()
             .into_axum_router();
-        let http = with_probes(self.routes, keyring.clone()).layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES));
+        let routes = self.routes.route("/metrics", metrics::route(self.control));
+        let http = with_probes(routes, keyring.clone()).layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES));
         let either = tower::service_fn(move |request: Request| {
             if reply::is_grpc(request.headers()) { grpc.clone() } else { http.clone() }.oneshot(request)
         });

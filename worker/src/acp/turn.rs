@@ -198,6 +198,7 @@ impl<'a> Session<'a> {
     }
 
     async fn save_steps(&mut self) -> Result<(), Halt> {
+        self.record.observer.follow(&self.transcript.steps);
         Ok(self.record.save(std::mem::take(&mut self.transcript.steps)).await?)
     }
 

@@ -5,6 +5,7 @@ mod encode;
 mod fault;
 #[cfg(test)]
 mod fault_tests;
+mod identity;
 mod ollama;
 mod replay;
 mod settings;
@@ -27,7 +28,7 @@ use genai::{
 };
 use reqwest::{Url, redirect};
 
-use self::decode::Draft;
+use self::{decode::Draft, identity::Identity};
 pub(crate) use self::{
     fault::{Fault, FaultKind},
     replay::refusal,
@@ -83,6 +84,10 @@ impl Reading {
     /// Absent if the provider has reported no usage.
     pub(crate) fn spent(&self) -> Option<Spent> {
         self.draft().spent()
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        self.draft().identity.clone()
     }
 
     fn draft(&self) -> MutexGuard<'_, Draft> {

@@ -40,14 +40,15 @@ impl Session<'_> {
         let may_edit = uses_files && batch.iter().any(|(call, _)| !tools::is_read_only(&call.name));
         let opened = if uses_files { self.site.open(self.control).await? } else { None };
         self.record.save_with([Kind::ToolsStarted(ToolsStarted { ids })], opened).await?;
-        let toolbox = self.toolbox;
-        let running =
-            stream::iter(batch)
-                .map(|(call, arguments)| async move {
-                    toolbox.call(&call.name, &arguments).await.map(|it| result(&call, it))
-                })
-                .buffered(SIDE_BY_SIDE)
-                .try_collect::<Vec<_>>();
+        let (toolbox, observer) = (self.toolbox, &self.record.observer);
+        let running = stream::iter(batch)
+            .map(|(call, arguments)| async move {
+                let observed = observer.tool(&call, &arguments);
+                let output = toolbox.call(&call.name, &arguments).await;
+                output.inspect(|it| observed.end(&it.text, it.is_error)).map(|it| result(&call, it))
+            })
+            .buffered(SIDE_BY_SIDE)
+            .try_collect::<Vec<_>>();
         let results = self.control.during(Doing::Work, running).await??;
         let edits = if may_edit { self.site.save(&mut self.record.progress, self.control).await? } else { None };
         Ok(self.record.save_with(results, edits).await?)

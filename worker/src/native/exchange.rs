@@ -40,10 +40,13 @@ impl Session<'_> {
         loop {
             let permit = self.permit(self.size_of(ask)).await?;
             self.read_messages().await?;
-            let (reading, sending) = self.gateway.client.send(&self.request(ask));
+            let request = self.request(ask);
+            let observed = self.record.observer.request(self.provider, &request);
+            let (reading, sending) = self.gateway.client.send(&request);
             let reply = self.control.during(Doing::Work, sending).await;
             let usage = reading.spent().map(|spent| self.priced(spent));
             let counted = usage.map(|usage| self.counted_tokens(&usage));
+            observed.end(&reply, &reading, usage);
             tries += 1;
 
             let fault = match reply {

@@ -8,7 +8,7 @@ use convoke_proto::{
 use convoke_store::{LeaseHandle, Result};
 
 use super::history::History;
-use crate::tools;
+use crate::{observe::Observer, tools};
 
 pub(crate) struct Record {
     pub handle: Arc<dyn LeaseHandle>,
@@ -20,6 +20,7 @@ pub(crate) struct Record {
     pub wrote_shared: bool,
     /// The files as this attempt last saved them, if it works in a checkout of its own.
     pub edits: Option<Box<Edits>>,
+    pub observer: Observer,
 }
 
 impl Record {
@@ -32,6 +33,7 @@ impl Record {
             progress,
             wrote_shared: job.resuming,
             edits: None,
+            observer: Observer::new(job),
         }
     }
 

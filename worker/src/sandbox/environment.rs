@@ -27,6 +27,10 @@ const OTHER_SECRETS: [&str; 7] = [
     "GOOGLE_APPLICATION_CREDENTIALS",
 ];
 
+/// The settings of this process. Those for telemetry may hold a collector's key, and would make an agent's own programs
+/// report under our name.
+const OUR_OWN: [&str; 2] = ["CONVOKE_", "OTEL_"];
+
 /// A shorter value is a placeholder such as `none`, which other variables may hold by chance.
 const SHORTEST_KEY: usize = 12;
 
@@ -55,7 +59,9 @@ impl Environment {
         };
         let (kept, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|(name, value)| {
             let name = name.to_string_lossy();
-            !name.starts_with("CONVOKE_") && !GIT_LOCATIONS.contains(&&*name) && !holds_a_key(value)
+            !OUR_OWN.iter().any(|prefix| name.starts_with(prefix))
+                && !GIT_LOCATIONS.contains(&&*name)
+                && !holds_a_key(value)
         });
         let kept = kept.into_iter().chain(UNATTENDED.map(|(name, value)| (name.into(), value.into()))).collect();
         Self { kept, withheld: secrets.into_iter().chain(others).collect() }
@@ -104,5 +110,6 @@ fn is_secret(name: &str, configured: &[String]) -> bool {
     let names_a_secret = name.split('_').any(|word| SECRET_WORDS.contains(&word));
     configured.iter().any(|secret| secret == name)
         || OTHER_SECRETS.contains(&name)
+        || is_under("OTEL") && name.ends_with("_HEADERS")
         || names_a_secret && (is_under("CONVOKE") || PROVIDERS.split_whitespace().any(is_under))
 }

@@ -120,7 +120,8 @@ impl Launcher {
 /// What Convoke and the programs that it starts read, besides the variables of providers and tools.
 const PASSED_ON: &str = "CONVOKE_SERVER CONVOKE_SERVER_CA CONVOKE_TOKEN CONVOKE_HOME XDG_CONFIG_HOME XDG_DATA_HOME \
                          CLAUDE_CONFIG_DIR CLAUDE_CODE_OAUTH_TOKEN CODEX_HOME GEMINI_CLI_HOME PI_CODING_AGENT_DIR \
-                         SEARXNG_URL GH_TOKEN GITHUB_TOKEN HTTPS_PROXY HTTP_PROXY NO_PROXY SSL_CERT_FILE";
+                         SEARXNG_URL GH_TOKEN GITHUB_TOKEN HTTPS_PROXY HTTP_PROXY NO_PROXY SSL_CERT_FILE \
+                         OTEL_EXPORTER_OTLP_ENDPOINT OTEL_EXPORTER_OTLP_HEADERS OTEL_EXPORTER_OTLP_PROTOCOL";
 
 fn folder_in(variable: &str) -> Option<PathBuf> {
     path::absolute(env::var_os(variable)?).ok()

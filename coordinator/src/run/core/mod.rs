@@ -185,6 +185,10 @@ impl Core {
         &self.state
     }
 
+    pub(crate) fn state(&self) -> &RunState {
+        &self.state
+    }
+
     pub(crate) fn into_state(self) -> RunState {
         self.state
     }

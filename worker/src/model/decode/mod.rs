@@ -17,7 +17,7 @@ use convoke_proto::{Reply, ToolCall, Usage};
 use serde_json::Value;
 
 use super::{
-    Fault, FaultKind, Spent,
+    Fault, FaultKind, Identity, Spent,
     replay::{Part, Replay},
 };
 use crate::providers::Api;
@@ -35,6 +35,7 @@ enum Stop {
 
 pub(super) struct Draft {
     api: Api,
+    pub(super) identity: Identity,
     parts: Vec<Part>,
     reasoning: String,
     /// Each call, with the index that its deltas name.
@@ -53,6 +54,7 @@ impl Draft {
     pub(super) fn new(api: Api) -> Self {
         Self {
             api,
+            identity: Identity::default(),
             parts: Vec::new(),
             reasoning: String::new(),
             calls: Vec::new(),
@@ -80,6 +82,7 @@ impl Draft {
             Err(_) if self.stop.is_none() => return self.fail(FaultKind::Transient, "the stream was cut or garbled"),
             Err(_) => return,
         };
+        self.identity.read(&frame);
         match self.api {
             Api::OpenAiChat => chat::read(self, &frame),
             Api::OpenAiResponses => responses::read(self, &frame),
