@@ -7,8 +7,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use crate::{
     client::Target,
     commands::{
-        ListArgs, McpArgs, ModelsCommand, SaveArgs, ServeArgs, SetupArgs, TokensCommand, WorkerArgs, WorkersCommand,
-        WorkflowsCommand,
+        ListArgs, McpArgs, ModelsCommand, SaveArgs, ServeArgs, SetupArgs, TeamArgs, TokensCommand, WorkerArgs,
+        WorkersCommand, WorkflowsCommand,
     },
     units,
 };
@@ -118,6 +118,8 @@ pub(crate) enum Command {
     Serve(ServeArgs),
     /// Host agents for a team, until a signal or `workers drain` makes it hand them over
     Worker(WorkerArgs),
+    /// Start Redis, a coordinator and workers on this machine, until Ctrl-C
+    Team(TeamArgs),
     /// List a server's workers and the jobs that wait for them, or drain one
     Workers {
         #[command(subcommand)]

@@ -17,6 +17,7 @@ mod grpc;
 mod harness;
 mod http;
 mod limits;
+mod local_team;
 mod mcp;
 mod metrics;
 mod resume;

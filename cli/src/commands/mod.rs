@@ -8,6 +8,7 @@ mod export;
 mod follow;
 mod kept;
 mod list;
+mod local_team;
 mod mcp;
 mod models;
 mod read;
@@ -29,6 +30,7 @@ use convoke_proto::{Cancel, Restart, Script, WorkflowSource, agent_command, work
 
 pub(crate) use self::{
     list::ListArgs,
+    local_team::TeamArgs,
     mcp::McpArgs,
     models::ModelsCommand,
     serve::ServeArgs,
@@ -77,6 +79,7 @@ pub(crate) async fn execute(Cli { command, json, target }: Cli) -> Outcome {
         Command::Mcp(args) => mcp::mcp(target, args).await,
         Command::Setup(args) => setup::setup(target, args, json),
         Command::Doctor { live } => doctor::doctor(target, live, json).await,
+        Command::Team(args) => local_team::team(args, json).await,
         Command::Serve(args) => serve::serve(args, json).await,
         Command::Workers { command } => workers::workers(target, command, json).await,
         Command::Tokens { command } => tokens::tokens(target, command, json).await,
