@@ -1,5 +1,7 @@
 //! `convoke mcp`, spoken to as a host does.
 
+#![allow(clippy::unwrap_used, reason = "a test that cannot be set up should fail")]
+
 use std::{
     io::{self, BufReader, Lines, PipeWriter, Write},
     path::Path,
