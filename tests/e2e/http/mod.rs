@@ -6,6 +6,7 @@ mod console;
 mod omp;
 mod routes;
 mod streams;
+mod team;
 
 use std::{
     io::{BufRead, BufReader, Lines, Write},
