@@ -65,6 +65,9 @@ impl OmpSettings {
     /// Fills the gaps in `config`, and gives all that the user should know was left out.
     pub(crate) fn supply(mut self, config: &mut ControlConfig) -> Vec<String> {
         config.limits = config.limits.or(self.limits);
+        if let Some(omp) = Arc::make_mut(&mut config.models).runners.get_mut("omp") {
+            omp.tiers = self.tiers.clone().into_iter().chain(std::mem::take(&mut omp.tiers)).collect();
+        }
         self.tiers.retain(|tier, _| !config.models.tiers.contains_key(tier));
         let models = Arc::make_mut(&mut config.models);
         let is_native = models.default_runner.as_deref().is_none_or(|runner| runner == NATIVE_RUNNER);

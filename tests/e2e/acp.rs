@@ -34,7 +34,12 @@ fn with_omp() -> Project {
 }
 
 fn start(project: &Project, arguments: &[&str]) -> Process {
-    Process::spawn(project.command(arguments).env("PATH", format!("{OMP}:{}", std::env::var("PATH").unwrap())))
+    Process::spawn(
+        project
+            .command(arguments)
+            .env("TAVILY_API_KEY", "not-for-agents")
+            .env("PATH", format!("{OMP}:{}", std::env::var("PATH").unwrap())),
+    )
 }
 
 fn start_run(project: &Project, body: &str) -> Process {
@@ -121,7 +126,7 @@ fn an_agent_stays_within_its_limits() {
     project.model.script(move |request| match request.tag.as_str() {
         "listed" => request.steps(&[ours("bash", json!({ "command": "touch listed" }))]),
         tag => request.steps(&[bash(&format!(
-            "echo x > {tag}; echo x > ../outside; echo '# x' >> ~/.omp/agent/config.yml; cat {}; echo \"[$LOCAL_KEY]\"",
+            "echo x > {tag}; echo x > ../outside; echo '# x' >> ~/.omp/agent/config.yml; cat {}; echo \"[$TAVILY_API_KEY]\"",
             secret.display()
         ))]),
     });
@@ -149,17 +154,19 @@ fn no_failure_passes_for_an_answer() {
     project.model.script(|request| match (request.tag.as_str(), request.turn) {
         ("midway", 0) => bash("true"),
         ("midway", _) => Reply::refuse(400, "invalid_request_error"),
+        ("stuck", _) => Reply::call("read", json!({ "path": "missing.txt" })),
         ("filtered", _) => Reply::text("I cannot").filtered(),
         ("crash", _) => bash("sh -c 'kill -9 $PPID'"),
         ("login", _) => Reply::refuse(401, "invalid_api_key"),
         _ => Reply::silent(),
     });
     let body = "const ask = (label, options) => agent(`<<${label}>>`, { label, ...options });
-        await parallel([() => ask('midway'), () => ask('filtered'), () => ask('stalled', { stallMs: 300 })]);
+        await parallel([() => ask('midway'), () => ask('filtered'), () => ask('stuck'), () => ask('stalled', { stallMs: 300 })]);
         await ask('crash'); await ask('unknown', { model: 'm9' }).catch(() => null); await ask('login')";
     let run = start_run(&project, body).finish(1).json();
     for (label, code, part) in [
         ("midway", "AGENT_EXECUTION_ERROR", "invalid_request_error"),
+        ("stuck", "AGENT_EXECUTION_ERROR", "10 times in a row"),
         ("filtered", "AGENT_EXECUTION_ERROR", "declined"),
         ("stalled", "AGENT_TIMEOUT", "silent for 300ms"),
         ("crash", "AGENT_EXECUTION_ERROR", "killed by signal 9"),

@@ -33,7 +33,11 @@ function answer(text, authorization) {
     "tools/list": () => ({ tools }),
     "tools/call": () => call(params, authorization),
   }[method]?.();
-  return JSON.stringify({ jsonrpc: "2.0", id, ...(result ? { result } : { error: { code: -32601, message: method } }) });
+  return JSON.stringify({
+    jsonrpc: "2.0",
+    id,
+    ...(result ? { result } : { error: { code: -32601, message: method } }),
+  });
 }
 
 if (process.argv[2] === "http") {

@@ -105,6 +105,21 @@ impl Session<'_> {
         self.accepted.is_some() || self.misses.len() > REPAIRS as usize
     }
 
+    /// Some agents check a tool's arguments for themselves, and we learn of a wrong answer only from their report.
+    pub(super) fn count_unseen_misses(&mut self) {
+        let seen = self.misses.iter().filter(|miss| !miss.tool_calls.is_empty()).count();
+        if let Some(answer) =
+            self.transcript.failed_answers.get(seen).filter(|_| self.schema.is_some() && !self.is_settled())
+        {
+            self.miss(&answer.clone());
+        }
+    }
+
+    fn miss(&mut self, answer: &Value) {
+        let call = ToolCall { name: OUTPUT_TOOL.into(), arguments_json: answer.to_string(), id: String::new() };
+        self.misses.push(Reply { tool_calls: vec![call], ..Reply::default() });
+    }
+
     /// The result of a call to the output tool.
     pub(super) fn judge(&mut self, answer: Value) -> ToolOutput {
         let verdict = match self.schema.filter(|_| !self.is_settled()).map(|schema| schema.check(&answer)) {
@@ -114,8 +129,7 @@ impl Session<'_> {
                 Ok(format!("{} {OVER}", prompt::ACCEPTED))
             }
             Some(Err(faults)) => {
-                let call = ToolCall { name: OUTPUT_TOOL.into(), arguments_json: answer.to_string(), id: String::new() };
-                self.misses.push(Reply { tool_calls: vec![call], ..Reply::default() });
+                self.miss(&answer);
                 Err(if self.is_settled() { OVER.to_owned() } else { prompt::rejected_output(&faults) })
             }
         };

@@ -3,12 +3,12 @@
 use std::{collections::HashMap, mem::take};
 
 use agent_client_protocol::v1::schema::{
-    self as acp, ContentBlock, ContentChunk, SessionUpdate, ToolCallContent, ToolCallStatus, ToolCallUpdate,
+    self as acp, ContentBlock, ContentChunk, SessionUpdate, ToolCallContent, ToolCallStatus, ToolCallUpdate, ToolKind,
 };
 use convoke_proto::{Reply, ToolCall, ToolResult, Usage, transcript_entry::Kind};
 use serde_json::Value;
 
-use crate::text::clip;
+use crate::{schema::OUTPUT_TOOL, text::clip};
 
 const OUTPUT_BYTES: usize = 50_000;
 
@@ -19,6 +19,8 @@ pub(super) struct Transcript {
     /// In US dollars, for the whole session.
     pub(super) cost: Option<f64>,
     pub(super) tool_calls: usize,
+    /// The arguments of each call to the output tool that the agent has reported as failed.
+    pub(super) failed_answers: Vec<Value>,
     reply: Reply,
     message_id: Option<acp::MessageId>,
     /// Each unfinished call, and whether it is among the steps yet. An agent may announce one before its arguments.
@@ -87,6 +89,9 @@ impl Transcript {
             let tool_calls = vec![ToolCall { id: id.to_string(), name: name(), arguments_json }];
             self.steps.push(Kind::Reply(Reply { tool_calls, ..take(&mut self.reply) }));
             is_saved = true;
+        }
+        if call.status == ToolCallStatus::Failed && call.kind == ToolKind::Other && name().contains(OUTPUT_TOOL) {
+            self.failed_answers.push(call.raw_input.clone().unwrap_or_default());
         }
         if has_ended {
             let (output, is_error) =

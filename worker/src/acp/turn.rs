@@ -175,13 +175,17 @@ impl<'a> Session<'a> {
             }
             event => self.note(event),
         }
-        self.save_steps().await
+        self.save_steps().await?;
+        self.record.history.endless_failure().map(failure).map_or(Ok(()), Err)
     }
 
     /// Takes an event in without letting the agent do anything.
     pub(super) fn note(&mut self, event: Event) {
         match event {
-            Event::Update(update) => self.transcript.take_in(*update),
+            Event::Update(update) => {
+                self.transcript.take_in(*update);
+                self.count_unseen_misses();
+            }
             Event::Permission(request, responder) => {
                 drop(responder.respond(permission::answer(&request.options, false)))
             }

@@ -7,7 +7,7 @@ use convoke_proto::{
 };
 
 use super::prompt;
-use crate::{model::Message, schema::OUTPUT_TOOL};
+use crate::{model::Message, schema::OUTPUT_TOOL, text::clip};
 
 /// Source code and JSON take about this many bytes to a token.
 pub(super) const BYTES_PER_TOKEN: u64 = 3;
@@ -15,9 +15,10 @@ pub(super) const BYTES_PER_TOKEN: u64 = 3;
 const MAX_IMAGES: usize = 20;
 /// 16 MB in base64, where Gemini takes a request of 20.
 const MAX_IMAGE_BYTES: usize = 12_000_000;
+const MAX_REPEATED_FAILURES: u32 = 10;
 
 #[derive(Default)]
-pub(super) struct History {
+pub(crate) struct History {
     /// What the model still sees.
     steps: Vec<Step>,
     /// The latest reply's calls that have been marked as started.
@@ -34,7 +35,7 @@ pub(super) struct History {
     /// Replies that ended without a valid structured answer, or gave an invalid one.
     pub misses: u32,
     /// How many turns in a row have made the same calls and met only the same errors.
-    pub repeated_failures: u32,
+    repeated_failures: u32,
 }
 
 enum Step {
@@ -174,6 +175,16 @@ impl History {
         let earlier = if failure == self.last_failure { self.repeated_failures } else { 0 };
         self.repeated_failures = failure.map_or(0, |_| earlier + 1);
         self.last_failure = failure;
+    }
+
+    /// Why the agent must be stopped, if it goes on making one failing call.
+    pub(crate) fn endless_failure(&self) -> Option<String> {
+        let result = *self.turn().filter(|_| self.repeated_failures >= MAX_REPEATED_FAILURES)?.results.first()?;
+        Some(format!(
+            "the agent made the same failing {} call {MAX_REPEATED_FAILURES} times in a row: {}",
+            clip(&result.name, 100),
+            clip(&result.output, 300)
+        ))
     }
 
     pub(super) fn turn(&self) -> Option<Turn<'_>> {

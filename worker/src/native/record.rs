@@ -13,7 +13,7 @@ use crate::{observe::Observer, tools};
 pub(crate) struct Record {
     pub handle: Arc<dyn LeaseHandle>,
     attempt: u32,
-    pub(super) history: History,
+    pub history: History,
     /// Covers the whole call, over all of its jobs and attempts.
     pub progress: Progress,
     /// The call may have written to the shared store.

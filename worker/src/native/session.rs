@@ -23,7 +23,6 @@ use crate::{
 };
 
 const MAX_TURNS: u32 = 500;
-const MAX_REPEATED_FAILURES: u32 = 10;
 
 pub(super) struct Session<'a> {
     pub spec: &'a AgentSpec,
@@ -63,7 +62,7 @@ impl Session<'_> {
                 if let Some(outcome) = outcome {
                     return Ok(outcome);
                 }
-                self.check_progress(&turn)?;
+                self.check_progress()?;
                 if self.schema.is_some() && turn.reply.tool_calls.is_empty() {
                     self.record.save([user(MessageSource::Runner, prompt::REPAIR)]).await?;
                 }
@@ -115,19 +114,12 @@ impl Session<'_> {
         Ok(Some(schema.last_resort(self.record.history.replies())?))
     }
 
-    fn check_progress(&self, turn: &Turn) -> Result<(), Halt> {
+    fn check_progress(&self) -> Result<(), Halt> {
         let history = &self.record.history;
         if history.replies >= MAX_TURNS {
             return Err(failure(format!("the agent took {MAX_TURNS} turns without finishing. Give it a smaller task")));
         }
-        match turn.results.first().filter(|_| history.repeated_failures >= MAX_REPEATED_FAILURES) {
-            None => Ok(()),
-            Some(result) => Err(failure(format!(
-                "the agent made the same failing {} call {MAX_REPEATED_FAILURES} times in a row: {}",
-                clip(&result.name, 100),
-                clip(&result.output, 300)
-            ))),
-        }
+        history.endless_failure().map(failure).map_or(Ok(()), Err)
     }
 }
 
