@@ -19,7 +19,8 @@ services:
     <<: *confined
     image: redis:7.4-bookworm
     user: redis
-    command: [redis-server, /etc/redis/redis.conf, --tls-cert-file, /etc/redis/cert.pem, --tls-key-file, /etc/redis/key.pem]
+    command:
+      [redis-server, /etc/redis/redis.conf, --tls-cert-file, /etc/redis/cert.pem, --tls-key-file, /etc/redis/key.pem]
     volumes:
       - ./secrets/redis:/etc/redis:ro
       - redis:/data

@@ -180,11 +180,6 @@ impl Core {
         self.adopted.extend(calls);
     }
 
-    #[cfg(test)]
-    pub(crate) fn state(&self) -> &RunState {
-        &self.state
-    }
-
     pub(crate) fn state(&self) -> &RunState {
         &self.state
     }
