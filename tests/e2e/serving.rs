@@ -1,10 +1,13 @@
 //! Commands through a server.
 
 use std::{
-    io,
+    io::{self, Read, Write},
     net::{Shutdown, TcpListener, TcpStream},
     os::unix::fs::PermissionsExt,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
 };
 
@@ -26,6 +29,8 @@ fn a_run_goes_through_a_server_whatever_its_size() {
     assert!(project.read("../out/journal.jsonl").len() > 10 << 20);
     assert_eq!(project.json(&["show", "case", "--agent", "1"], 0)["status"], "done");
     assert_eq!(project.resume(&run, &[]).1, [""; 0]);
+    project.script("return 'edited'");
+    assert_has(&project.convoke(&["resume", id(&run), "--plan"], 0).err, "file has been edited");
     assert_has(&project.convoke(&["show", "nothing"], 2).err, "there is no run");
 }
 
@@ -64,50 +69,56 @@ fn a_detached_run_lives_in_the_server_and_ctrl_c_pauses_a_followed_one() {
     assert_has(&project.convoke(&["watch", id(&detached)], 0).err, "completed");
 }
 
-/// Passes connections on to a server, and can cut them.
-struct Relay {
-    url: String,
-    open: Arc<Mutex<Vec<TcpStream>>>,
+/// Passes connections on to a server, and gives its own URL. The first time that the server says `fatal`, that is lost
+/// with its connection.
+#[allow(clippy::unwrap_used, reason = "a test that cannot be set up should fail")]
+fn relay(server: &Server, fatal: &'static str) -> (String, Arc<AtomicBool>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (url, has_cut) = (format!("http://{}", listener.local_addr().unwrap()), Arc::<AtomicBool>::default());
+    let (address, cut) = (server.address(), has_cut.clone());
+    thread::spawn(move || {
+        for mut near in listener.incoming().flatten() {
+            let mut far = TcpStream::connect(&address).unwrap();
+            let (mut from, mut to, cut) = (near.try_clone().unwrap(), far.try_clone().unwrap(), cut.clone());
+            thread::spawn(move || io::copy(&mut from, &mut to));
+            thread::spawn(move || {
+                let mut chunk = [0; 1 << 16];
+                while let Ok(count @ 1..) = far.read(&mut chunk) {
+                    let said = &chunk[..count];
+                    let is_fatal = String::from_utf8_lossy(said).contains(fatal) && !cut.swap(true, Ordering::SeqCst);
+                    if is_fatal || near.write_all(said).is_err() {
+                        break;
+                    }
+                }
+                near.shutdown(Shutdown::Both)
+            });
+        }
+    });
+    (url, has_cut)
 }
 
-#[allow(clippy::unwrap_used, reason = "a test that cannot be set up should fail")]
-impl Relay {
-    fn to(server: &Server) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let relay = Self { url: format!("http://{}", listener.local_addr().unwrap()), open: Arc::default() };
-        let (address, open) = (server.address(), relay.open.clone());
-        thread::spawn(move || {
-            for near in listener.incoming().flatten() {
-                let far = TcpStream::connect(&address).unwrap();
-                for (from, to) in [(&near, &far), (&far, &near)] {
-                    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                    open.lock().unwrap().push(from.try_clone().unwrap());
-                    thread::spawn(move || io::copy(&mut from, &mut to));
-                }
-            }
-        });
-        relay
-    }
-
-    fn cut(&self) {
-        self.open.lock().unwrap().drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
-    }
+#[test]
+fn a_start_whose_answer_is_lost_makes_one_run() {
+    let project = Project::new();
+    let server = project.serve(&[]);
+    let (url, has_cut) = relay(&server, "case-");
+    assert_eq!(project.run("return agent('<<a>>')", &["--server", &url], 0)["result"], "re:a");
+    assert!(has_cut.load(Ordering::SeqCst));
+    assert_eq!((project.json(&["ls"], 0).as_array().unwrap().len(), project.model.requests().len()), (1, 1));
 }
 
 #[test]
 fn a_watch_carries_on_from_where_its_connection_was_cut() {
     let project = Project::new();
     let server = project.serve(&[]);
-    let (relay, gate) = (Relay::to(&server), hold(&project));
-    project.run("log('before'); await agent('<<a>>'); log('after'); return 7", &["--detach"], 0);
-    let (watch, lines) =
-        Process::spawn_piped(&mut project.command(&["watch", "case", "--json", "--server", &relay.url]));
+    let ((url, _), gate) = (relay(&server, "afterwards"), hold(&project));
+    project.run("log('before'); await agent('<<a>>'); log('afterwards'); return 7", &["--detach"], 0);
+    let (watch, lines) = Process::spawn_piped(&mut project.command(&["watch", "case", "--json", "--server", &url]));
     let mut events = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
     events.find(|event| event["message"] == "before").unwrap();
-    relay.cut();
     gate.open();
     let rest: Vec<_> = events.collect();
-    assert_eq!(rest.iter().filter_map(|event| event["message"].as_str()).collect::<Vec<_>>(), ["after"]);
+    assert_eq!(rest.iter().filter_map(|event| event["message"].as_str()).collect::<Vec<_>>(), ["afterwards"]);
     assert_eq!(rest.last().unwrap()["result"], 7);
     let said = watch.finish(0).err;
     assert!(said.starts_with("Lost touch") && said.ends_with("Reconnected.\n"), "{said}");
@@ -121,6 +132,12 @@ fn a_server_with_no_token_makes_one_that_only_its_user_can_read() {
     let file = project.state.join("tokens").join(address.rsplit(':').next().unwrap());
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(project.run("return 1", &["--server", &address], 0)["startedBy"], "admin");
+
+    let secret = std::fs::read_to_string(&file).unwrap();
+    for path in [&file.display().to_string(), "/proc/self/environ"] {
+        let run = project.run(&format!("return workflow({{ scriptPath: {path:?} }})"), &["--server", &address], 1);
+        assert!(!run.to_string().contains(&secret[..12]) && !run.to_string().contains("CONVOKE_HOME"), "{run}");
+    }
 
     let mut stranger = project.command(&["ls", "--server", &address]);
     assert_has(

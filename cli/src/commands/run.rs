@@ -2,9 +2,9 @@
 
 use std::io::{IsTerminal, stderr, stdin};
 
-use convoke_coordinator::json;
+use convoke_coordinator::{json, note_on_edits};
 use convoke_proto::{
-    Limits, ResumeRunRequest, ResumeRunResponse, ReuseRule, Run, RunOptions, StartRunRequest,
+    GetSourceRequest, Limits, ResumeRunRequest, ResumeRunResponse, ReuseRule, Run, RunOptions, StartRunRequest,
     resume_run_response::Outcome as Resumed,
 };
 use serde::{Deserialize, Serialize};
@@ -66,6 +66,13 @@ pub(super) async fn resume(target: &Target, args: ResumeArgs, json: bool) -> Out
         Reuse::Anyway => ReuseRule::Anyway,
         Reuse::None => ReuseRule::None,
     });
+    // The script's file is on this side, where a server cannot see it.
+    if let Some(remote) = target.remote()?.filter(|_| args.script.is_none()) {
+        let source = Client::Remote(remote).get_source(GetSourceRequest { run_id: args.run.id.clone() }).await?;
+        if let Some(note) = source.script.as_ref().and_then(note_on_edits) {
+            ui::say(&report::note(&note, Palette::stderr()));
+        }
+    }
     let request = ResumeRunRequest {
         run_id: args.run.id,
         script: args.script.as_deref().map(script_at).transpose()?,

@@ -36,9 +36,9 @@ use convoke_store::Store;
 use self::error::Result;
 pub(crate) use self::{
     access::lacks_role,
-    tokens::{ADMIN, fingerprint},
+    tokens::{ADMIN, SECRET_PREFIX, fingerprint},
 };
-pub use self::{access::may_control, tokens::new_secret};
+pub use self::{access::may_control, resume::note_on_edits, tokens::new_secret};
 use crate::{Models, PriceCheck, SandboxLimits, UserFolders, Workspaces};
 
 pub struct ControlConfig {

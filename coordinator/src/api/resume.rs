@@ -39,9 +39,8 @@ impl Control {
         }
         let mut notes = Vec::new();
         // A server has no business looking for a client's script on its own disk.
-        let is_local = self.config.mode == Mode::Local;
-        if is_local && request.script.is_none() && earlier.started.script.as_ref().is_some_and(file_was_edited) {
-            notes.push("the script's file has been edited, but the run keeps the script it had. Pass --script to use the edits".into());
+        if self.config.mode == Mode::Local && request.script.is_none() {
+            notes.extend(earlier.started.script.as_ref().and_then(note_on_edits));
         }
         let can_continue = !earlier.state.header().status().is_finished() && successors.is_empty();
         let (cursor, outcome) = if can_continue && self.asks_for_the_same(&request, &earlier.started)? {
@@ -185,9 +184,12 @@ impl Control {
     }
 }
 
-fn file_was_edited(script: &Script) -> bool {
+/// What to tell someone who resumes a run without its script, if the script's file has changed.
+pub fn note_on_edits(script: &Script) -> Option<String> {
     let path = Path::new(&script.path);
-    path.is_file() && read_script(path).is_ok_and(|now| now.source != script.source)
+    (path.is_file() && read_script(path).is_ok_and(|now| now.source != script.source)).then(|| {
+        "the script's file has been edited, but the run keeps the script it had. Pass --script to use the edits".into()
+    })
 }
 
 fn changed_tree(run_id: &str, paths: &[String]) -> Error {

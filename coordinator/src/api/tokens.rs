@@ -12,6 +12,7 @@ use super::{
 
 /// The name of the token that a server is started with.
 pub(crate) const ADMIN: &str = "admin";
+pub(crate) const SECRET_PREFIX: &str = "cvk_";
 const TABLE: &str = "tokens";
 const MAX_TOKENS: usize = 1000;
 const MAX_NAME_LENGTH: usize = 64;
@@ -20,7 +21,7 @@ const MAX_NAME_LENGTH: usize = 64;
 pub fn new_secret() -> std::io::Result<String> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).map_err(|error| std::io::Error::other(error.to_string()))?;
-    Ok(format!("cvk_{}", hex(&bytes)))
+    Ok(format!("{SECRET_PREFIX}{}", hex(&bytes)))
 }
 
 /// A secret is random, so a fast hash hides it as well as a slow one. Comparing hashes also leaks nothing by timing.

@@ -10,7 +10,7 @@ use convoke_proto::{ErrorCode, Failure, Location, Script};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::{catalog::places::has_extension, script};
+use crate::{api::SECRET_PREFIX, catalog::places::has_extension, script};
 
 /// A script grows when it is written as a JSON string.
 const MAX_JSON_BYTES: usize = 8 * script::MAX_SCRIPT_BYTES;
@@ -62,8 +62,16 @@ fn read(path: &Path) -> Result<Contents, Failure> {
     decode(name, bytes)
 }
 
+/// A script chooses which files are read for it, and an error would quote them. So our own secrets are not given.
 pub(super) fn bytes_of(path: &Path) -> io::Result<Vec<u8>> {
-    take(File::open(path)?, path)
+    let file = File::open(path)?;
+    let about = file.metadata()?;
+    // What /proc makes up, such as this process's environment, has no length.
+    if about.is_file() && about.len() == 0 {
+        return Ok(Vec::new());
+    }
+    let bytes = take(file, path)?;
+    if bytes.starts_with(SECRET_PREFIX.as_bytes()) { Err(io::Error::other("it holds a token")) } else { Ok(bytes) }
 }
 
 /// No more is read than it takes to tell that a file is too large.
