@@ -3,12 +3,12 @@
 use std::time::{Duration, Instant};
 
 use convoke_proto::{
-    DescribeServerRequest, GetRunRequest, Run, RunStatus, StartRunRequest, WatchRunRequest, WatchRunResponse,
+    GetRunRequest, ListWorkersRequest, Run, RunStatus, StartRunRequest, WatchRunRequest, WatchRunResponse,
 };
 use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
 use tonic::{Code, Status};
 
-use super::{Client, remote::was_cut_off};
+use super::Client;
 
 /// How long a run is followed through an outage.
 const PATIENCE: Duration = Duration::from_secs(30 * 60);
@@ -47,14 +47,10 @@ impl Client {
             let random = || getrandom::u64().map_err(|error| Status::internal(error.to_string()));
             request.idempotency_key = format!("{:016x}{:016x}", random()?, random()?);
         }
-        // A server that has never answered may be no Convoke at all, and is not worth waiting for.
-        self.describe_server(DescribeServerRequest {}).await?;
-        let started = match self.start_run(request.clone()).await {
-            Err(status) if was_cut_off(&status) => {
-                Outage::new(START_PATIENCE).retry(|| self.start_run(request.clone())).await.map_err(may_have_started)
-            }
-            first => first,
-        };
+        // A server or a store that is down already is reported at once. After this, an outage may hide a start.
+        self.list_workers(ListWorkersRequest {}).await?;
+        let started =
+            Outage::new(START_PATIENCE).retry(|| self.start_run(request.clone())).await.map_err(may_have_started);
         Ok(started?.run.unwrap_or_default())
     }
 }

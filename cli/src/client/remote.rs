@@ -80,14 +80,12 @@ impl Remote {
             let cause = root_cause(&status);
             let message = if cause.contains("certificate") {
                 format!("cannot trust the server at {url}: {cause}. --server-ca FILE names a private authority")
-            } else if never_connected(&status) {
+            } else if causes(&status).any(|cause| cause.is::<ConnectError>()) {
                 format!("cannot reach the server at {url}: {cause}. Check the address, and that `convoke serve` runs")
             } else {
                 format!("the connection to {url} failed: {cause}. Check the server, and whether it expects https://")
             };
-            let mut explained = Status::unavailable(message);
-            explained.set_source(Arc::new(status));
-            return explained;
+            return Status::unavailable(message);
         }
         let message = match status.code() {
             Code::Unauthenticated if self.bearer.0.is_none() => {
@@ -114,15 +112,6 @@ impl Remote {
         };
         Status::new(status.code(), message)
     }
-}
-
-/// Whether a request may have reached the server although no answer came back.
-pub(super) fn was_cut_off(status: &Status) -> bool {
-    status.source().is_some() && !never_connected(status)
-}
-
-fn never_connected(status: &Status) -> bool {
-    causes(status).any(|cause| cause.is::<ConnectError>())
 }
 
 fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {

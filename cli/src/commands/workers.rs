@@ -50,7 +50,8 @@ pub(super) async fn workers(target: &Target, command: Option<WorkersCommand>, js
     } else {
         let heading = ["QUEUE", "DEPTH", "OLDEST WAIT", ""].map(|title| palette.dim(title));
         let rows = queues.iter().map(|queue| queue_row(queue, &workers, palette));
-        ui::print_text(&format!("\n{}", text::table([heading].into_iter().chain(rows))))?;
+        let gap = if workers.is_empty() { "" } else { "\n" };
+        ui::print_text(&format!("{gap}{}", text::table([heading].into_iter().chain(rows))))?;
     }
     Ok(Exit::Done)
 }
