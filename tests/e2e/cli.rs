@@ -8,10 +8,11 @@ use crate::harness::*;
 fn the_examples_dry_run_with_no_key_and_no_configuration() {
     let project = Project::new();
     fs::remove_dir_all(&project.state).unwrap();
-    let examples: Vec<_> = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/examples")).unwrap().collect();
+    let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/examples")).unwrap();
+    let examples: Vec<_> =
+        files.map(|it| it.unwrap().path().display().to_string()).filter(|it| it.ends_with(".js")).collect();
     assert!(!examples.is_empty());
-    for example in examples {
-        let path = example.unwrap().path().display().to_string();
+    for path in examples {
         project.convoke(&["check", &path], 0);
         let run = project.json(&["run", &path, "--dry-run"], 0);
         assert!(run["dryRun"] == true && run["counts"]["done"].as_u64().unwrap() > 1, "{run}");

@@ -125,6 +125,26 @@ fn a_watch_carries_on_from_where_its_connection_was_cut() {
 }
 
 #[test]
+fn a_followed_run_outlasts_its_server() {
+    let project = Project::new();
+    let server = project.serve(&[]);
+    let (address, gate) = (server.address(), hold(&project));
+    let followed = project.start_run("return [await agent('<<a>>'), await agent('<<b>>')]", &[]);
+    project.model.wait_for(1);
+    server.process.signal(Signal::TERM);
+    // It has heard the signal once it no longer listens.
+    while TcpStream::connect(&address).is_ok() {
+        thread::yield_now();
+    }
+    gate.open();
+    server.process.finish(0);
+    let _server = project.serve_on(&address, &[]);
+    let output = followed.finish(0);
+    assert_eq!((&output.json()["result"], project.model.requests().len()), (&json!(["re:a", "re:b"]), 2));
+    assert_has(&output.err, "Reconnected");
+}
+
+#[test]
 fn a_server_with_no_token_makes_one_that_only_its_user_can_read() {
     let project = Project::new();
     let server = Server::start(&mut project.command(&["serve", "--listen", "0"]));
