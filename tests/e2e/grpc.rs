@@ -113,6 +113,8 @@ async fn every_rpc_needs_a_token_with_the_right_role() {
         let allowed = match (service, method) {
             (_, "DescribeServer") | ("WorkspaceService", "FetchObjects" | "ReadFiles") => [true, true, true],
             ("BlobService", _) => [false, false, true],
+            // A push that names no run is a snapshot.
+            (_, "PushObjects") => [false, true, false],
             ("WorkspaceService", _) => [false, true, true],
             _ if method.contains("Token") => [false; 3],
             _ if starts_with(method, "Check Get List Watch Export Diff") => [true, true, false],
