@@ -22,7 +22,7 @@ const FEWER_OPEN_FILES: u64 = 10_240;
 #[derive(Args)]
 #[command(next_help_heading = "Sandbox")]
 pub(crate) struct LeewayArgs {
-    /// Let runs have agents write under this folder, with --allow-write; may be repeated
+    /// Let runs have agents write under this folder, with --allow-write or --workspace shared; may be repeated
     #[arg(long, value_name = "DIR", value_parser = real_path)]
     permit_write: Vec<PathBuf>,
     /// Let runs turn the sandbox off

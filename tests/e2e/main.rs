@@ -20,6 +20,8 @@ mod limits;
 mod local_team;
 mod mcp;
 mod metrics;
+#[cfg(target_os = "linux")]
+mod namespaces;
 mod resume;
 mod server;
 mod serving;
@@ -28,6 +30,7 @@ mod snapshot_resume;
 mod snapshots;
 mod storage;
 mod team;
+mod team_workspaces;
 mod terminal;
 mod traces;
 mod worktrees;

@@ -337,6 +337,11 @@ fn names_and_paths_resolve_only_in_the_upload() {
     let outside = project.write("../outside.js", child("outside"));
     symlink("flows/child.js", project.repo.join("in.js")).unwrap();
     symlink(&outside, project.repo.join("out.js")).unwrap();
+    symlink(
+        project.write("../private.json", "{\"key\": \"hunter2\"}"),
+        project.repo.join(".claude/workflows/leak.json"),
+    )
+    .unwrap();
     let absolute = project.repo.join("flows/child.js");
     let paths =
         json!(["in.js", absolute, ".claude/workflows/saved.js", "ignored.js", "out.js", "../outside.js", outside]);
@@ -348,4 +353,19 @@ fn names_and_paths_resolve_only_in_the_upload() {
     let run = project.run(&body, SNAPSHOT, 3);
     assert_eq!(run["result"], json!(["saved", "child", "child", "saved", true, true, true, true]));
     assert_has(&project.model.wait_for(1).prompt, "Find faults.");
+    project.convoke(&["export", id(&run), "../export"], 0);
+    let started: Value = serde_json::from_str(project.read("../export/journal.jsonl").lines().next().unwrap()).unwrap();
+    let leak = &started["started"]["definitions"]["workflows"][1];
+    assert!(leak["path"].as_str().unwrap().ends_with("leak.json") && leak["content"].is_null(), "{leak}");
+}
+
+#[test]
+fn a_projects_skill_opens_with_its_other_files() {
+    let project = Project::new();
+    project.write(".claude/skills/tidy/SKILL.md", "---\ndescription: Tidies up\n---\nSee rules.txt");
+    project.write(".claude/skills/tidy/rules.txt", "Fold the towels.");
+    project
+        .model
+        .script(|request| request.steps(&[Reply::call("skill", json!({ "name": "tidy", "path": "rules.txt" }))]));
+    assert_has(project.run("return agent('<<a>>')", SNAPSHOT, 0)["result"].as_str().unwrap(), "Fold the towels.");
 }

@@ -27,11 +27,7 @@ use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::Status;
 
-use super::{
-    current_folder,
-    run::Launch,
-    upload::{self, WorkspaceFlags},
-};
+use super::{current_folder, run::Launch, upload::WorkspaceFlags};
 use crate::{
     Outcome,
     client::{
@@ -173,11 +169,10 @@ struct Host {
 
 impl Host {
     async fn launch(&self, mut launch: Launch) -> Result<ResumeRunResponse, Status> {
-        let launched = async {
-            upload::prepare(&self.target, &mut launch, &self.workspace).await?;
-            launch.in_background(&self.target).await
-        };
-        launched.await.map_err(|error| Status::failed_precondition(error.message))
+        let (Launch::Start(StartRunRequest { options, .. }) | Launch::Resume(ResumeRunRequest { options, .. })) =
+            &mut launch;
+        options.get_or_insert_default().workspace = Some((&self.workspace).into());
+        launch.in_background(&self.target).await.map_err(|error| Status::failed_precondition(error.message))
     }
 }
 

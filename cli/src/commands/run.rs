@@ -29,7 +29,8 @@ pub(super) enum Launch {
 
 impl Launch {
     /// Leaves the run to the server, or else to a process of its own.
-    pub(super) async fn in_background(self, target: &Target) -> Result<ResumeRunResponse, Error> {
+    pub(super) async fn in_background(mut self, target: &Target) -> Result<ResumeRunResponse, Error> {
+        upload::prepare(target, &mut self).await?;
         match target.remote()? {
             Some(remote) => self.send(&Client::Remote(remote)).await,
             None => tokio::task::spawn_blocking(move || detach::spawn(&self)).await.map_err(Error::failed)?,
@@ -123,12 +124,12 @@ fn options(target: &Target, flags: &RunFlags, script_on_stdin: bool) -> Result<R
         dry_run: flags.dry_run.then_some(true),
         no_budget,
         dry_run_delay_ms: flags.dry_run_delay,
+        workspace: Some((&flags.workspace).into()),
         ..RunOptions::default()
     })
 }
 
 async fn launch(target: &Target, mut launch: Launch, flags: &RunFlags, json: bool) -> Outcome {
-    upload::prepare(target, &mut launch, &flags.workspace).await?;
     if flags.detach {
         let Some((run, _)) = announce(launch.in_background(target).await?, json)? else { return Ok(Exit::Done) };
         ui::say(&format!("It is running in the background. `convoke watch {}` follows it.\n", run.run_id));
@@ -140,6 +141,7 @@ async fn launch(target: &Target, mut launch: Launch, flags: &RunFlags, json: boo
         return printed.map(|()| Exit::Done);
     }
 
+    upload::prepare(target, &mut launch).await?;
     let client = target.client_with_worker()?;
     // Set up first, so that an early Ctrl-C pauses the run rather than killing it.
     let interrupts = Interrupts::listen()?;

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use clap::{Args, ValueEnum};
-use convoke_proto::{Definitions, DescribeServerRequest, GetRunRequest, Snapshot, Workspace, WorkspaceKind};
+use convoke_proto::{Definitions, DescribeServerRequest, Snapshot, Workspace, WorkspaceKind};
 use convoke_worker::workspace::{
     WorkspaceError,
     team::{self, Link},
 };
 
-use super::run::Launch;
+use super::{kept, run::Launch};
 use crate::{
     client::{Client, Target},
     config::Folders,
@@ -39,35 +39,36 @@ enum Kind {
     None,
 }
 
+impl From<&WorkspaceFlags> for Workspace {
+    fn from(flags: &WorkspaceFlags) -> Self {
+        let kind = flags.workspace.map_or(WorkspaceKind::Unspecified, |kind| match kind {
+            Kind::Snapshot => WorkspaceKind::Snapshot,
+            Kind::Shared => WorkspaceKind::Shared,
+            Kind::None => WorkspaceKind::None,
+        });
+        Self { kind: kind.into(), snapshot: None, setup: flags.setup.clone().unwrap_or_default() }
+    }
+}
+
 /// Uploads what the run needs, and says so in its request.
-pub(super) async fn prepare(target: &Target, launch: &mut Launch, flags: &WorkspaceFlags) -> Result<(), Error> {
-    let mut workspace = Workspace { setup: flags.setup.clone().unwrap_or_default(), ..Workspace::default() };
-    workspace.set_kind(flags.workspace.map_or(WorkspaceKind::Unspecified, |kind| match kind {
-        Kind::Snapshot => WorkspaceKind::Snapshot,
-        Kind::Shared => WorkspaceKind::Shared,
-        Kind::None => WorkspaceKind::None,
-    }));
+pub(super) async fn prepare(target: &Target, launch: &mut Launch) -> Result<(), Error> {
     let is_team = is_team(target).await?;
     let (options, cwd, earlier) = match launch {
-        Launch::Start(request) => {
-            if is_team && flags.workspace.is_none() {
-                workspace.set_kind(WorkspaceKind::Snapshot);
-            }
-            (&mut request.options, request.cwd.clone(), None)
-        }
+        Launch::Start(request) => (&mut request.options, request.cwd.clone(), None),
         Launch::Resume(request) => {
-            let asked = GetRunRequest { run_id: request.run_id.clone(), with_agents: false };
-            let run = target.client()?.get_run(asked).await.map_err(|status| not_started(status.into()))?.run;
-            let run = run.unwrap_or_default();
+            let run = kept::get(&target.client()?, request.run_id.clone()).await.map_err(not_started)?;
             (&mut request.options, run.cwd, Some(run.workspace.unwrap_or_default()))
         }
     };
     let options = options.get_or_insert_default();
-    let kind = earlier.as_ref().map_or(workspace.kind(), Workspace::kind);
-    // A resume from another machine goes on with what was uploaded before.
+    let workspace = options.workspace.get_or_insert_default();
+    if is_team && earlier.is_none() && workspace.kind() == WorkspaceKind::Unspecified {
+        workspace.set_kind(WorkspaceKind::Snapshot);
+    }
+    let kind = earlier.as_ref().unwrap_or(workspace).kind();
     let earlier = earlier.and_then(|earlier| earlier.snapshot);
-    let is_here = Path::new(&cwd).is_dir()
-        && earlier.as_ref().is_none_or(|it| it.root.is_empty() || Path::new(&it.root).join(".git").exists());
+    let has_repository = |it: &Snapshot| it.root.is_empty() || Path::new(&it.root).join(".git").exists();
+    let is_here = Path::new(&cwd).is_dir() && earlier.as_ref().is_none_or(has_repository);
     match kind {
         WorkspaceKind::Snapshot if is_here => workspace.snapshot = Some(snapshot(target, &cwd, earlier).await?),
         WorkspaceKind::Snapshot => {
@@ -78,7 +79,6 @@ pub(super) async fn prepare(target: &Target, launch: &mut Launch, flags: &Worksp
     if is_here && (is_team || matches!(kind, WorkspaceKind::Snapshot | WorkspaceKind::None)) {
         options.definitions = Some(definitions(&cwd)?);
     }
-    options.workspace = Some(workspace);
     Ok(())
 }
 

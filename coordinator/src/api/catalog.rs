@@ -19,8 +19,10 @@ impl Control {
 
     /// The same request, with a script in place of a name, and with its final args.
     pub(super) fn bind_start(&self, mut request: StartRunRequest) -> Result<StartRunRequest> {
-        let script = self.script_of(request.workflow.take(), &request.cwd)?;
-        bind(&script, request.options.get_or_insert_default(), self.client_folder(&request.cwd))?;
+        let options = request.options.get_or_insert_default();
+        let cwd = self.usable_folder(&request.cwd, options.workspace.as_ref()).unwrap_or_default();
+        let script = self.script_of(request.workflow.take(), cwd)?;
+        bind(&script, options, self.client_folder(cwd))?;
         Ok(StartRunRequest { workflow: Some(WorkflowSource { source: Some(Source::Script(script)) }), ..request })
     }
 
@@ -37,8 +39,8 @@ impl Control {
             }
             options.args_json.clone_from(&run.args_json);
         }
-        let (script, cwd) =
-            (request.script.clone().or_else(|| run.script.clone()).unwrap_or_default(), run.cwd.clone());
+        let script = request.script.clone().or_else(|| run.script.clone()).unwrap_or_default();
+        let cwd = self.usable_folder(&run.cwd, run.workspace.as_ref()).unwrap_or_default().to_owned();
         self.blocking(move |control| {
             bind(&script, &mut options, control.client_folder(&cwd))?;
             Ok(ResumeRunRequest { options: Some(options), ..request })

@@ -55,7 +55,8 @@ impl Control {
     }
 
     pub(super) async fn start(&self, request: StartRunRequest, caller: Caller) -> Result<Run> {
-        self.admit_to_folder(&caller, &request.cwd)?;
+        let workspace = request.options.as_ref().and_then(|options| options.workspace.as_ref());
+        self.usable_folder(&request.cwd, workspace).map(|cwd| self.admit_to_folder(&caller, cwd)).transpose()?;
         let claim = Claim::new(caller, &request)?;
         self.hear_offers().await?;
         let request = self.blocking(|control| control.bind_start(request)).await?;

@@ -51,6 +51,12 @@ impl Control {
         }
     }
 
+    /// A run's folder, unless this is a server and the run works on a copy. Then the path is only a name.
+    pub(super) fn usable_folder<'a>(&self, cwd: &'a str, workspace: Option<&Workspace>) -> Option<&'a str> {
+        let is_copy = workspace.is_some_and(|it| matches!(it.kind(), WorkspaceKind::Snapshot | WorkspaceKind::None));
+        (!is_copy || !self.is_server()).then_some(cwd)
+    }
+
     /// Gives a run that starts from nothing its snapshot.
     pub(super) async fn with_files(&self, mut started: RunStarted) -> Result<RunStarted> {
         if let Some(workspace) = started.workspace.as_mut().filter(|it| it.kind() == WorkspaceKind::None) {

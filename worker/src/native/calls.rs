@@ -38,7 +38,10 @@ impl Session<'_> {
         let ids = batch.iter().map(|(call, _)| call.id.clone()).collect();
         let uses_files = batch.iter().any(|(call, _)| tools::touches_workspace(&call.name));
         let may_edit = uses_files && batch.iter().any(|(call, _)| !tools::is_read_only(&call.name));
-        let opened = if uses_files { self.site.open(self.control).await? } else { None };
+        let uses_skill = batch.iter().any(|(call, _)| call.name.eq_ignore_ascii_case(tools::SKILL_TOOL));
+        let opened = if uses_files || uses_skill { self.site.open(self.control).await? } else { None };
+        // What the agent reads ties it to these files, also on another worker.
+        let opened = opened.filter(|_| self.record.edits.is_none());
         self.record.save_with([Kind::ToolsStarted(ToolsStarted { ids })], opened).await?;
         let (toolbox, observer) = (self.toolbox, &self.record.observer);
         let running = stream::iter(batch)

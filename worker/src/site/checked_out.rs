@@ -9,7 +9,7 @@ use super::{Call, Place, Preview, is_final};
 use crate::{
     control::{Control, Doing, Halt, job_end},
     native::GUIDANCE_FILES,
-    tools::{self, SKILL_FOLDERS, ToolScope},
+    tools::{self, SKILL_FILES, SKILL_FOLDERS, ToolScope},
     worker::finish,
     workspace::{
         WorkspaceError,
@@ -73,7 +73,7 @@ impl CheckedOut {
     }
 
     pub(super) async fn open(&mut self, call: &Call, control: &mut Control) -> Result<Option<Edits>, Halt> {
-        let Some(entered) = self.entered.as_mut().filter(|entered| !entered.is_open) else { return Ok(None) };
+        let Some(entered) = &mut self.entered else { return Ok(None) };
         let setup = async {
             let (workspace, run_id) = (entered.desk.files.clone(), call.run_id.clone());
             let cwd = workspace.join(&self.snapshot.folder);
@@ -194,12 +194,10 @@ impl Entered {
 
 /// The files that a session reads as it begins.
 fn previewed_paths(folder: &str) -> Vec<String> {
-    let names = GUIDANCE_FILES.map(String::from).into_iter().chain(SKILL_FOLDERS.map(|it| format!("{it}/*/SKILL.md")));
-    let in_folder =
-        |folder: &Path| names.clone().map(|name| folder.join(name).display().to_string()).collect::<Vec<_>>();
-    let mut paths: Vec<_> = Path::new(folder).ancestors().flat_map(in_folder).collect();
-    paths.reverse();
-    paths
+    let skills = SKILL_FOLDERS.iter().flat_map(|folder| SKILL_FILES.map(|name| format!("{folder}/*/{name}")));
+    let names = GUIDANCE_FILES.map(String::from).into_iter().chain(skills);
+    let below = names.clone().filter(|_| !folder.is_empty()).map(|name| format!("{folder}/{name}"));
+    names.chain(below).collect()
 }
 
 /// The session is not to blame, so a retry or a resume carries on from its last saved turn.

@@ -114,7 +114,7 @@ impl Site {
         }
     }
 
-    /// Must come before anything uses the workspace's files. The first time, it gives what to save with the next step.
+    /// Must come before anything uses the workspace's files. For a copy, it gives the files as they were last saved.
     pub(crate) async fn open(&mut self, control: &mut Control) -> Result<Option<Edits>, Halt> {
         match &mut self.kind {
             Kind::InPlace(_) => Ok(None),

@@ -31,6 +31,7 @@ pub struct SharedTools {
 /// What one session has of them.
 pub(super) struct Extras {
     shared: Arc<SharedTools>,
+    workspace: PathBuf,
     skills: Option<Shared<Skills>>,
     servers: Vec<(String, Shared<Result<Server, String>>)>,
 }
@@ -91,7 +92,7 @@ impl Extras {
             ),
             false => None,
         };
-        Self { shared: shared.clone(), skills, servers: servers.await }
+        Self { shared: shared.clone(), workspace: scope.workspace.clone(), skills, servers: servers.await }
     }
 
     pub(super) fn web(&self) -> &Web {
@@ -118,7 +119,7 @@ impl Extras {
     ) -> Option<Reply> {
         if name.eq_ignore_ascii_case(skills::NAME) {
             let skills = self.skills.as_ref().filter(|skills| skills.definition.is_some())?;
-            return Some(async { skills.open(&Arguments::new(arguments)?).await }.await);
+            return Some(async { skills.open(&Arguments::new(arguments)?, &self.workspace).await }.await);
         }
         let (server, tool) = self.server_tools(limits).find(|(_, tool)| tool.definition.name == name)?;
         Some(Box::pin(server.call(tool, arguments, image)).await)

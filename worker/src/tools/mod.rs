@@ -38,7 +38,7 @@ use limits::Limits;
 pub(crate) use limits::is_narrowed;
 pub use mcp::McpServerConfig;
 use serde_json::Value;
-pub(crate) use skills::SKILL_FOLDERS;
+pub(crate) use skills::{NAME as SKILL_TOOL, SKILL_FILES, SKILL_FOLDERS};
 use tokio_util::sync::CancellationToken;
 pub use web::WebConfig;
 

@@ -13,9 +13,10 @@ use serde_json::json;
 use super::{Arguments, Reply, ToolDefinition, output};
 use crate::text::{clip, one_line};
 
-pub(super) const NAME: &str = "skill";
+pub(crate) const NAME: &str = "skill";
 
 pub(crate) const SKILL_FOLDERS: [&str; 4] = [".convoke/skills", ".agents/skills", ".omp/skills", ".claude/skills"];
+pub(crate) const SKILL_FILES: [&str; 4] = ["SKILL.md", "skill.md", "Skill.md", "SKILL.MD"];
 const MOST_BYTES: u64 = 1 << 20;
 /// Every request of every agent carries the list. Past this, skills are listed by name alone.
 const LIST_BYTES: usize = 12_000;
@@ -23,6 +24,8 @@ const LIST_BYTES: usize = 12_000;
 pub(super) struct Skills {
     /// The resolved `SKILL.md` of each.
     files: BTreeMap<String, PathBuf>,
+    /// Where the project's were found.
+    root: PathBuf,
     /// Absent if there is no skill.
     pub(super) definition: Option<ToolDefinition>,
 }
@@ -62,15 +65,18 @@ impl Skills {
                 "required": ["name"],
             }),
         });
-        Self { files, definition }
+        Self { files, root, definition }
     }
 
-    pub(super) async fn open(&self, arguments: &Arguments) -> Reply {
+    /// A project's skill is read from `workspace`, since it may have been found in a mere preview of that.
+    pub(super) async fn open(&self, arguments: &Arguments, workspace: &Path) -> Reply {
         let name = arguments.text("name").or_else(|error| arguments.text("skill").map_err(|_| error))?;
         let main = self.files.get(&name.trim().to_lowercase()).cloned();
         let main = main.ok_or_else(|| format!("there is no skill `{name}`. This tool's description lists them"))?;
         let (other, offset) = (arguments.optional_text("path")?.map(PathBuf::from), arguments.count("offset")?);
+        let (inside, workspace) = (main.strip_prefix(&self.root).ok().map(Path::to_owned), workspace.to_owned());
         let opened = tokio::task::spawn_blocking(move || {
+            let main = inside.map_or(Ok(main), |inside| resolve_within(&workspace, &inside))?;
             let folder = main.parent().unwrap_or(&main);
             let file = other.map_or_else(|| Ok(main.clone()), |other| folder.join(other).canonicalize())?;
             if !file.starts_with(folder) || !file.is_file() {
@@ -82,11 +88,16 @@ impl Skills {
     }
 }
 
+fn resolve_within(workspace: &Path, path: &Path) -> io::Result<PathBuf> {
+    let (root, file) = (workspace.canonicalize()?, workspace.join(path).canonicalize()?);
+    file.starts_with(root).then_some(file).ok_or_else(|| io::Error::other("it leads out of the workspace"))
+}
+
 /// The name of each subfolder that is a skill, and its resolved file.
 fn skills_in(folder: &Path) -> BTreeMap<String, PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let skills = entries.filter_map(|entry| {
-        let files = ["SKILL.md", "skill.md", "Skill.md", "SKILL.MD"].map(|name| entry.path().join(name));
+        let files = SKILL_FILES.map(|name| entry.path().join(name));
         let file = files.iter().find(|file| file.is_file())?.canonicalize().ok()?;
         Some((entry.file_name().to_string_lossy().into_owned(), file))
     });

@@ -4,6 +4,7 @@ mod apply;
 mod checkouts;
 mod layouts;
 mod speed;
+mod team;
 mod tree;
 mod untrusted;
 

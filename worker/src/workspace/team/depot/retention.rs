@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     path::Path,
-    thread,
+    thread::{self, JoinHandle},
     time::Duration,
 };
 
@@ -20,10 +20,10 @@ const GRACE: Duration = Duration::from_secs(3600);
 const MAX_TIPS: usize = 128;
 
 impl Depot {
-    /// Lets workers remove a run's checkouts.
+    /// Lets workers remove a run's checkouts, and takes the occasion to collect objects.
     pub fn finish(&self, run_id: &str) {
         if self.open_mark(run_id).is_ok_and(|mark| fs::remove_file(mark).is_ok()) {
-            self.tidy();
+            self.collect();
         }
     }
 
@@ -32,23 +32,21 @@ impl Depot {
         let store = self.store(&snapshot.store)?;
         files::remove_folder(&store.folder.join(pins_of(run_id)?))?;
         store.remove_if_unused()?;
-        self.finish(run_id);
-        self.tidy();
+        let _ = fs::remove_file(self.open_mark(run_id)?);
         Ok(())
     }
 
     /// Collects, in the background, the stores whose time has come.
-    fn tidy(&self) {
-        let entries = fs::read_dir(self.folder.join("stores")).into_iter().flatten().flatten();
-        let due = entries.filter(|entry| is_old(&entry.path().join(COLLECTED)));
-        let due: Vec<_> = due.filter_map(|entry| self.store(entry.file_name().to_str()?).ok()).collect();
-        if !due.is_empty() {
-            thread::spawn(move || {
-                for error in due.iter().filter_map(|store| store.collect().err()) {
-                    tracing::warn!("the objects that no run needs could not be removed: {error}");
-                }
-            });
-        }
+    pub(crate) fn collect(&self) -> JoinHandle<()> {
+        let depot = self.clone();
+        thread::spawn(move || {
+            let entries = fs::read_dir(depot.folder.join("stores")).into_iter().flatten().flatten();
+            let due = entries.filter(|entry| is_old(&entry.path().join(COLLECTED)));
+            let due = due.filter_map(|entry| depot.store(entry.file_name().to_str()?).ok());
+            for error in due.filter_map(|store| store.collect().err()) {
+                tracing::warn!("the objects that no run needs could not be removed: {error}");
+            }
+        })
     }
 }
 
