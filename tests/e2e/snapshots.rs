@@ -337,11 +337,8 @@ fn names_and_paths_resolve_only_in_the_upload() {
     let outside = project.write("../outside.js", child("outside"));
     symlink("flows/child.js", project.repo.join("in.js")).unwrap();
     symlink(&outside, project.repo.join("out.js")).unwrap();
-    symlink(
-        project.write("../private.json", "{\"key\": \"hunter2\"}"),
-        project.repo.join(".claude/workflows/leak.json"),
-    )
-    .unwrap();
+    symlink(project.write("../private.json", "{\"key\": \"hunter2\"}"), project.repo.join(".claude/workflows/leak.js"))
+        .unwrap();
     let absolute = project.repo.join("flows/child.js");
     let paths =
         json!(["in.js", absolute, ".claude/workflows/saved.js", "ignored.js", "out.js", "../outside.js", outside]);
@@ -355,8 +352,8 @@ fn names_and_paths_resolve_only_in_the_upload() {
     assert_has(&project.model.wait_for(1).prompt, "Find faults.");
     project.convoke(&["export", id(&run), "../export"], 0);
     let started: Value = serde_json::from_str(project.read("../export/journal.jsonl").lines().next().unwrap()).unwrap();
-    let leak = &started["started"]["definitions"]["workflows"][1];
-    assert!(leak["path"].as_str().unwrap().ends_with("leak.json") && leak["content"].is_null(), "{leak}");
+    let leak = &started["started"]["definitions"]["workflows"][0];
+    assert!(leak["path"].as_str().unwrap().ends_with("leak.js") && leak["content"].is_null(), "{leak}");
 }
 
 #[test]
@@ -368,4 +365,20 @@ fn a_projects_skill_opens_with_its_other_files() {
         .model
         .script(|request| request.steps(&[Reply::call("skill", json!({ "name": "tidy", "path": "rules.txt" }))]));
     assert_has(project.run("return agent('<<a>>')", SNAPSHOT, 0)["result"].as_str().unwrap(), "Fold the towels.");
+}
+
+#[test]
+fn work_that_was_applied_at_a_checkpoint_is_applied_again_at_the_end() {
+    let project = Project::new();
+    obey(&project);
+    let calls = [shell("draft", "echo draft > new.txt", ""), shell("final", "echo final > new.txt", "")];
+    let run = project.run(&format!("await {}; await checkpoint('Go on?'); await {}", calls[0], calls[1]), SNAPSHOT, 4);
+    project.convoke(&["apply", id(&run)], 0);
+    assert_eq!(project.read("new.txt"), "draft\n");
+    project.convoke(&["answer", id(&run), "true"], 0);
+    project.convoke(&["resume", id(&run)], 0);
+    project.convoke(&["apply", id(&run)], 0);
+    assert_eq!(project.read("new.txt"), "final\n");
+    project.convoke(&["discard", id(&run)], 0);
+    assert_eq!(project.git(&["for-each-ref", "--format=%(refname)"]), "refs/heads/main");
 }

@@ -75,7 +75,8 @@ pub(super) async fn apply(target: &Target, KeptSelection { run, agents }: KeptSe
     for (position, kept) in chosen.iter().enumerate() {
         let (name, worktree) = (report::kept_name(kept, Palette::stderr()), kept.worktree.clone().unwrap_or_default());
         let worktree = if worktree.is_stored() { bring_home(target, &run, &worktree).await? } else { worktree };
-        let (problem, conflicts) = match workspace::apply(&worktree) {
+        let applied = if worktree.is_stored() { team::apply(&worktree) } else { workspace::apply(&worktree) };
+        let (problem, conflicts) = match applied {
             Ok(Applied::Changed(changed)) => {
                 let what =
                     if changed.is_empty() { "nothing to change".into() } else { text::counted(changed.len(), "file") };

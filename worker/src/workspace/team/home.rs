@@ -9,7 +9,7 @@ use super::{Link, id, ids};
 use crate::{
     sync::blocking,
     workspace::{
-        Result, WorkspaceError, files,
+        self, Applied, Result, WorkspaceError, files,
         git::{self, Shadow, branch, objects, packs::Durable},
         root_of,
     },
@@ -47,10 +47,32 @@ pub async fn bring_home(link: &Link, snapshot: &Snapshot, work: &Worktree, cwd: 
     .await
 }
 
+/// Applies work that has been brought home. A run's head may have been applied before it moved on, and later edits to the
+/// same lines would then conflict with its own earlier ones, so the last one applied is remembered.
+pub fn apply(work: &Worktree) -> Result<Applied> {
+    let (user, name) = (git::reopen(&work.repository)?, applied_ref(&work.branch));
+    let mut applied = workspace::apply(work)?;
+    let Some(tip) = branch::tip(&user, &work.branch)? else { return Ok(applied) };
+    if let (Applied::Conflict(_), Some(last)) = (&applied, git::optional(user.refname_to_id(&name))?)
+        && user.graph_descendant_of(tip, last)?
+    {
+        applied = workspace::apply(&Worktree { base: last.to_string(), ..work.clone() })?;
+    }
+    if let Applied::Changed(_) = applied {
+        user.reference(&name, tip, true, "convoke: apply")?;
+    }
+    Ok(applied)
+}
+
+fn applied_ref(branch: &str) -> String {
+    format!("refs/convoke/applied/{}", branch.replace('/', "-"))
+}
+
 /// Deletes the branch that [`bring_home`] made, if it made one.
 pub fn delete_branch(work: &Worktree, cwd: &Path) -> Result<()> {
     let Some((user, _)) = home_of(work, cwd)? else { return Ok(()) };
-    spellings(&work.branch).iter().try_for_each(|name| branch::delete(&user, name))
+    spellings(&work.branch).iter().try_for_each(|name| branch::delete(&user, name))?;
+    git::optional(user.find_reference(&applied_ref(&work.branch)))?.map_or(Ok(()), |mut it| Ok(it.delete()?))
 }
 
 fn home_of(work: &Worktree, cwd: &Path) -> Result<Option<(Repository, PathBuf)>> {

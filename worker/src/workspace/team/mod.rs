@@ -17,7 +17,7 @@ use git2::{ObjectFormat, Oid};
 
 pub use self::{
     depot::{Depot, Drift},
-    home::{bring_home, delete_branch},
+    home::{apply, bring_home, delete_branch},
     link::Link,
     pool::Checkouts,
     snapshot::{Upload, upload},
