@@ -8,8 +8,9 @@ use std::{
 };
 
 use convoke_proto::{
-    CompareObjectsRequest, CompareObjectsResponse, FetchObjectsRequest, FetchObjectsResponse, FindFinishedRunsRequest,
-    FindFinishedRunsResponse, PushObjectsRequest, PushObjectsResponse, ReadFilesRequest, ReadFilesResponse,
+    Caller, CompareObjectsRequest, CompareObjectsResponse, FetchObjectsRequest, FetchObjectsResponse,
+    FindFinishedRunsRequest, FindFinishedRunsResponse, PushObjectsRequest, PushObjectsResponse, ReadFilesRequest,
+    ReadFilesResponse, Role,
     workspace_service_server::{WorkspaceService, WorkspaceServiceServer},
 };
 use futures::{StreamExt, TryStreamExt, future::ready, stream, stream::BoxStream};
@@ -88,8 +89,17 @@ impl WorkspaceService for Depot {
     }
 
     async fn push_objects(&self, request: Request<Streaming<PushObjectsRequest>>) -> Answer<PushObjectsResponse> {
+        // A request with no caller comes from this process.
+        let role = request.extensions().get::<Caller>().map_or(Role::Admin, Caller::role);
         let mut messages = request.into_inner();
         let mut first = messages.message().await?.ok_or_else(|| Status::invalid_argument("the upload is empty"))?;
+        let (needed, what) = match first.run_id.is_empty() {
+            true => (Role::Runner, "upload a snapshot"),
+            false => (Role::Worker, "add to a run's files"),
+        };
+        if role != needed && role != Role::Admin {
+            return Err(Status::permission_denied(format!("this token's role does not let it {what}")));
+        }
         let pieces = stream::once(ready(Ok(std::mem::take(&mut first.data)))).chain(messages.map_ok(|it| it.data));
         fs::create_dir_all(&self.folder).cannot("create", &self.folder).map_err(status)?;
         let pack = link::receive(pieces, &self.folder).await.map_err(status)?;
