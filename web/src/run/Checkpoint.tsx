@@ -47,7 +47,8 @@ export function Checkpoint({ run, question }: { run: Run; question: Api["Questio
             </>
           ) : (
             [...choices.entries()].map(([index, choice]) => (
-              <Button key={index} disabled={busy} onClick={() => answer.mutate(choice)}>
+              // The second half of a double click would answer the next question unread.
+              <Button key={index} disabled={busy} onClick={({ detail }) => detail < 2 && answer.mutate(choice)}>
                 {name(choice)}
               </Button>
             ))

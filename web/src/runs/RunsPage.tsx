@@ -53,8 +53,7 @@ export function RunsPage() {
       return (
         <Empty title="No runs yet">
           <p>
-            A run appears here as soon as it starts, from this console or from <code>convoke run</code>. A dry run needs
-            no API key.
+            Start one here or with <code>convoke run</code>. A dry run needs no API key.
           </p>
         </Empty>
       );

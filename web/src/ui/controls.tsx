@@ -22,12 +22,12 @@ export function Button({ icon: Icon, look, shortcut, children, ...rest }: Button
     >
       {Icon && <Icon />}
       {children}
-      {shortcut && <Shortcut keys={shortcut} action={() => button.current?.click()} />}
+      {shortcut && <Shortcut keys={shortcut} action={({ repeat }) => repeat || button.current?.click()} />}
     </button>
   );
 }
 
-export function Shortcut({ keys, action }: { keys: string; action: () => void }) {
+export function Shortcut({ keys, action }: { keys: string; action: (event: KeyboardEvent) => void }) {
   useKey(keys, action);
   return null;
 }

@@ -19,15 +19,15 @@ export function useParam(name: string) {
 }
 
 /** A shortcut. It yields to an open dialog and, unless it has a modifier, to typing. */
-export function useKey(keys: string, action: (() => void) | undefined) {
+export function useKey(keys: string, action: (event: KeyboardEvent) => void) {
   const press = useEffectEvent((event: KeyboardEvent) => {
     // The editor is in a shadow root, which hides the real target.
     const [target] = event.composedPath();
     const typing =
       target instanceof HTMLElement && (target.isContentEditable || target.matches("input, textarea, select"));
-    if (!action || document.querySelector("dialog[open]") || (typing && !keys.includes("$mod"))) return;
+    if (document.querySelector("dialog[open]") || (typing && !keys.includes("$mod"))) return;
     event.preventDefault();
-    action();
+    action(event);
   });
   useEffect(() => {
     // Whether a punctuation mark needs Shift depends on the keyboard.
