@@ -11,6 +11,7 @@ mod cluster;
 mod collector;
 mod control;
 mod crashes;
+mod deploy;
 mod dialect;
 mod extra_tools;
 mod grpc;

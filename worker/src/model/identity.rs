@@ -25,3 +25,21 @@ impl Identity {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_api_names_its_reply_in_its_own_place() {
+        let named = json!({ "id": "r", "model": "m" });
+        let gemini = json!({ "responseId": "r", "modelVersion": "m" });
+        for first in [json!({ "message": named }), json!({ "response": named }), gemini, named] {
+            let mut identity = Identity::default();
+            [json!({ "type": "ping" }), first, json!({ "id": "later" })].iter().for_each(|frame| identity.read(frame));
+            assert_eq!([identity.id, identity.model], ["r", "m"]);
+        }
+    }
+}
