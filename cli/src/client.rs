@@ -133,6 +133,7 @@ rpcs! {
         stop_run(StopRunRequest) -> StopRunResponse;
         answer_checkpoint(AnswerCheckpointRequest) -> AnswerCheckpointResponse;
         control_agent(ControlAgentRequest) -> ControlAgentResponse;
+        charge_pool(ChargePoolRequest) -> ChargePoolResponse;
         delete_run(DeleteRunRequest) -> DeleteRunResponse;
         discard_work(DiscardWorkRequest) -> DiscardWorkResponse;
         list_workflows(ListWorkflowsRequest) -> ListWorkflowsResponse;

@@ -1,4 +1,4 @@
-use crate::{Agent, AgentStatus, KeptWork, Limits, PauseReason, Run, RunStatus, Usage};
+use crate::{Agent, AgentStatus, KeptWork, Limits, OutputPool, PauseReason, Run, RunStatus, Usage};
 
 impl RunStatus {
     pub fn name(self) -> &'static str {
@@ -94,7 +94,14 @@ impl Run {
     }
 }
 
+impl Run {
+    pub fn output_pool(&self) -> Option<&OutputPool> {
+        self.settings.as_ref()?.output_pool.as_ref()
+    }
+}
+
 impl Limits {
+    pub const MAX_BUDGET: u64 = 1 << 50;
     pub const DEFAULT_CONCURRENCY: u32 = 8;
     pub const MAX_CONCURRENCY: u32 = 10_000;
     pub const DEFAULT_AGENTS: u32 = 1_000;

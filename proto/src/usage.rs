@@ -1,6 +1,6 @@
 use std::{iter::Sum, ops::AddAssign};
 
-use crate::Usage;
+use crate::{PoolSpend, Usage};
 
 impl Usage {
     pub fn total(&self) -> u64 {
@@ -43,6 +43,15 @@ impl Sum for Usage {
         parts.fold(Self::default(), |mut sum, part| {
             sum += part;
             sum
+        })
+    }
+}
+
+impl Sum for PoolSpend {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |sum, part| Self {
+            output: sum.output.saturating_add(part.output),
+            unreported: sum.unreported || part.unreported,
         })
     }
 }

@@ -7,6 +7,7 @@ mod embedded;
 mod error;
 mod fleet;
 mod jobs;
+mod pools;
 mod rows;
 mod runs;
 #[cfg(test)]
@@ -19,12 +20,13 @@ pub use embedded::EmbeddedStore;
 pub use error::{Result, StoreError};
 pub use fleet::Fleet;
 pub use jobs::{HeadMove, JobBackend, Jobs, Lease, LeaseHandle, SharedState, Versioned};
+pub use pools::Pools;
 pub use runs::{Commit, Detail, Inbound, OwnedRun, RunFilter, Runs, StoredRun};
 pub use team::{BlobFolder, Blobs, RedisQueue, RedisStore};
 
 /// All that a coordinator asks of a store.
-pub trait Store: Runs + Fleet + SharedState {}
-impl<S: Runs + Fleet + SharedState> Store for S {}
+pub trait Store: Runs + Fleet + Pools + SharedState {}
+impl<S: Runs + Fleet + Pools + SharedState> Store for S {}
 
 /// A panic elsewhere leaves nothing half-done behind these locks, so poisoning is ignored.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

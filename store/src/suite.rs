@@ -16,6 +16,7 @@ macro_rules! store_suite {
             journals_read_back_whole_or_in_outline, a_large_commit_reads_from_any_point, a_run_has_one_owner,
             runs_are_listed_newest_first, commands_reach_the_owner, a_job_goes_out_and_its_reports_come_back,
             a_lease_ends_when_its_run_comes_to_rest, shared_values_follow_write_order, shared_state_is_swapped_by_version,
+            a_pool_sums_the_highest_figure_of_each_other_spender,
             the_head_moves_with_an_outcome_or_not_at_all, a_served_run_is_due_when_it_could_go_on,
             deleting_a_run_leaves_nothing);
     };
@@ -248,6 +249,23 @@ pub(crate) async fn shared_state_is_swapped_by_version(one: &impl Store, other: 
     assert!(!other.swap("p", 0, vec![2]).await.unwrap());
     assert!(other.swap("p", 1, vec![3]).await.unwrap());
     assert_eq!(one.load("p").await.unwrap(), Versioned { version: 2, bytes: vec![3] });
+}
+
+pub(crate) async fn a_pool_sums_the_highest_figure_of_each_other_spender(
+    one: &impl Store,
+    other: &impl Store,
+    _: &mut JobBackend,
+) {
+    let spend = |output, unreported| convoke_proto::PoolSpend { output, unreported };
+    assert_eq!(one.charge("p", "a", spend(9, false)).await.unwrap(), spend(0, false));
+    assert_eq!(other.charge("p", "", spend(100, false)).await.unwrap(), spend(9, false));
+    assert_eq!(one.charge("p", "a", spend(10, false)).await.unwrap(), spend(100, false));
+    assert_eq!(other.charge("p", "b", spend(0, false)).await.unwrap(), spend(110, false));
+    one.charge("p", "a", spend(3, true)).await.unwrap();
+    one.charge("p", "a", spend(4, false)).await.unwrap();
+    assert_eq!(other.charge("p", "b", spend(0, false)).await.unwrap(), spend(110, true));
+    assert_eq!(one.charge("q", "a", spend(u64::MAX, false)).await.unwrap(), spend(0, false));
+    assert_eq!(other.charge("q", "b", spend(1, false)).await.unwrap(), spend(1 << 50, false));
 }
 
 pub(crate) async fn the_head_moves_with_an_outcome_or_not_at_all(

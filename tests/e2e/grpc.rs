@@ -17,17 +17,17 @@ use crate::{
     server::{ADMIN_TOKEN, Server},
 };
 
-fn channel(server: &Server) -> Channel {
+pub(crate) fn channel(server: &Server) -> Channel {
     Channel::from_shared(server.url.clone()).unwrap().connect_lazy()
 }
 
-fn signed<T>(token: &str, message: T) -> tonic::Request<T> {
+pub(crate) fn signed<T>(token: &str, message: T) -> tonic::Request<T> {
     let mut request = tonic::Request::new(message);
     request.metadata_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
     request
 }
 
-fn start(project: &Project, source: String, key: &str) -> StartRunRequest {
+pub(crate) fn start(project: &Project, source: String, key: &str) -> StartRunRequest {
     let script = Script { path: "case.js".into(), source, meta_json: None };
     StartRunRequest {
         workflow: Some(WorkflowSource { source: Some(Source::Script(script)) }),
@@ -118,7 +118,7 @@ async fn every_rpc_needs_a_token_with_the_right_role() {
             ("WorkspaceService", _) => [false, true, true],
             _ if method.contains("Token") => [false; 3],
             _ if starts_with(method, "Check Get List Watch Export Diff") => [true, true, false],
-            _ if starts_with(method, "Start Resume Pause Stop Answer Control DeleteRun Discard") => {
+            _ if starts_with(method, "Start Resume Pause Stop Answer Control Charge DeleteRun Discard") => {
                 [false, true, false]
             }
             _ => [false; 3],

@@ -24,6 +24,7 @@ pub(crate) fn launch(run: &Run, palette: Palette) -> String {
         Some(format!("up to {}", text::counted(limits.agent_cap(), "agent"))),
         limits.token_budget.map(|budget| format!("budget {} tokens", text::tokens(budget))),
         limits.output_budget.map(|budget| format!("budget {} output tokens", text::tokens(budget))),
+        run.output_pool().map(|pool| format!("shares {} output tokens", text::tokens(pool.total))),
         limits.max_cost.map(|ceiling| format!("ceiling ${ceiling}")),
         limits.agent_timeout_ms.map(|timeout| format!("timeout {}", text::duration(timeout))),
         limits.retries.filter(|&retries| retries > 0).map(|retries| format!("retries {retries}")),

@@ -4,8 +4,8 @@ use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use convoke_proto::{
     Caller, CheckScriptRequest, CheckScriptResponse, DRY_RUNNER, Failure, Limits, Location, Mention, NATIVE_RUNNER,
-    Record, Run, RunOptions, RunStarted, Script, Settings, StartRunRequest, WorkflowSource, now_ms, record::Kind,
-    workflow_source::Source,
+    OutputPool, Record, Run, RunOptions, RunStarted, Script, Settings, StartRunRequest, WorkflowSource, now_ms,
+    record::Kind, workflow_source::Source,
 };
 use convoke_store::OwnedRun;
 use tokio::sync::oneshot;
@@ -97,7 +97,11 @@ impl Control {
         if model.is_empty() && runner == NATIVE_RUNNER {
             return Err(Error::refused(&self.models().setup_hint));
         }
-        let settings = self.settings_with(base.settings.unwrap_or_default(), &options)?;
+        let mut inherited = base.settings.unwrap_or_default();
+        // A new run belongs to the turn that starts it. Outside any turn it joins its ancestor's pool, as another.
+        inherited.output_pool = (inherited.output_pool.filter(|_| options.output_pool.is_none()))
+            .map(|pool| OutputPool { others: None, ..pool });
+        let settings = self.settings_with(inherited, &options)?;
         let args_json = options.args_json.or(base.args_json);
         args_json.as_deref().map(check_args).transpose()?;
         let started = RunStarted {
@@ -133,7 +137,9 @@ impl Control {
         sandbox.allow_write.sort();
         sandbox.allow_write.dedup();
         let dry_run_delay_ms = options.dry_run_delay_ms.unwrap_or(base.dry_run_delay_ms);
+        let given_pool = options.output_pool.clone().filter(|pool| !pool.id.is_empty());
         Ok(Settings {
+            output_pool: given_pool.or(base.output_pool.filter(|_| !options.no_budget)),
             limits: Some(limits),
             sandbox: Some(sandbox),
             headless: options.headless,
@@ -185,9 +191,10 @@ impl Control {
         Ok(self.models().for_run(options.model.as_deref())?)
     }
 
-    pub(super) async fn create(&self, started: RunStarted, precedent: Option<Precedent>) -> Result<Run> {
+    pub(super) async fn create(&self, mut started: RunStarted, precedent: Option<Precedent>) -> Result<Run> {
         let (run_id, cwd) = (started.run_id.clone(), started.cwd.clone());
         self.admit_files(&started).await?;
+        self.look_at_pool(&run_id, started.settings.get_or_insert_default()).await?;
         // A resumed run has a trace of its own.
         let first = first_record(RunStarted { traceparent: observe::new_trace(), ..started });
         let run = self.runs.create(&run_id, &cwd, first.clone()).await?;
@@ -233,8 +240,9 @@ impl Control {
         }
         on_script_thread(move || {
             let _span = tracing::info_span!("run", id = run_id).entered();
+            let (workspaces, pools) = (control.workspaces.clone(), control.runs.clone());
             // The driver owns the run until the end of this thread, so that watchers find all of this done.
-            let mut driver = Driver { run, workspaces: control.workspaces.clone(), stopwatch };
+            let mut driver = Driver { run, workspaces, stopwatch, pools, runtime: runtime.clone() };
             let driven = std::panic::catch_unwind(AssertUnwindSafe(|| driver.drive(launch)));
             match driven.unwrap_or_else(|_| Err("Convoke met a fault of its own".into())) {
                 Ok(()) => runtime.block_on(control.prune(&cwd)),
@@ -259,8 +267,8 @@ fn check_limits(limits: &Limits) -> Result<()> {
         ("max-agents", limits.max_agents.map(u64::from), 1, Limits::MAX_AGENTS.into()),
         ("retries", limits.retries.map(u64::from), 0, Limits::MAX_RETRIES.into()),
         ("agent-timeout (in ms)", limits.agent_timeout_ms, 1, u64::from(u32::MAX)),
-        ("token-budget", limits.token_budget, 1, 1 << 50),
-        ("output-budget", limits.output_budget, 1, 1 << 50),
+        ("token-budget", limits.token_budget, 1, Limits::MAX_BUDGET),
+        ("output-budget", limits.output_budget, 1, Limits::MAX_BUDGET),
     ];
     for (name, value, least, most) in ranges {
         if let Some(value) = value.filter(|value| !(least..=most).contains(value)) {

@@ -14,6 +14,7 @@ mod keeper;
 mod launch;
 mod lineage;
 mod list;
+mod pools;
 mod read;
 mod resume;
 mod service;

@@ -142,7 +142,8 @@ impl Control {
             ));
         }
         let settings = earlier.state.header().settings.clone().unwrap_or_default();
-        let settings = self.settings_with(settings, &request.options.clone().unwrap_or_default())?;
+        let mut settings = self.settings_with(settings, &request.options.clone().unwrap_or_default())?;
+        self.look_at_pool(&earlier.started.run_id, &mut settings).await?;
         self.check_ceiling(&earlier.started, Some(&settings))?;
         let continued = Kind::Continued(RunContinued { settings: Some(settings) });
         if !request.plan {

@@ -8,6 +8,7 @@ use super::{
     Control, Mode,
     access::{Right, admit},
     error::Result,
+    pools::admit_to_pool,
 };
 
 type Reply<T> = std::result::Result<Response<T>, Status>;
@@ -30,13 +31,15 @@ impl ControlService for Control {
         reply(self.blocking(|control| control.check(request.into_inner())).await)
     }
 
-    async fn start_run(&self, request: Request<StartRunRequest>) -> Reply<StartRunResponse> {
+    async fn start_run(&self, mut request: Request<StartRunRequest>) -> Reply<StartRunResponse> {
         let caller = admit(&request, Right::Run)?;
+        admit_to_pool(&mut request.get_mut().options, &caller)?;
         reply(self.start(request.into_inner(), caller).await.map(|run| StartRunResponse { run: Some(run) }))
     }
 
     async fn resume_run(&self, mut request: Request<ResumeRunRequest>) -> Reply<ResumeRunResponse> {
         let caller = self.admit_to_run(&mut request, |it| &mut it.run_id).await?;
+        admit_to_pool(&mut request.get_mut().options, &caller)?;
         reply(self.resume(request.into_inner(), caller).await)
     }
 
@@ -106,6 +109,11 @@ impl ControlService for Control {
     async fn control_agent(&self, mut request: Request<ControlAgentRequest>) -> Reply<ControlAgentResponse> {
         self.admit_to_run(&mut request, |it| &mut it.run_id).await?;
         reply(self.command_agent(request.into_inner()).await.map(|()| ControlAgentResponse {}))
+    }
+
+    async fn charge_pool(&self, request: Request<ChargePoolRequest>) -> Reply<ChargePoolResponse> {
+        let caller = admit(&request, Right::Run)?;
+        reply(self.charge(request.into_inner(), &caller).await.map(|it| ChargePoolResponse { spent_by_runs: Some(it) }))
     }
 
     async fn delete_run(&self, mut request: Request<DeleteRunRequest>) -> Reply<DeleteRunResponse> {

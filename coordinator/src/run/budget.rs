@@ -1,6 +1,6 @@
 //! Budgets: what a script reads of them, and whether they let another call start.
 
-use convoke_proto::{AgentSpec, Budget, BudgetKind, ErrorCode, Failure};
+use convoke_proto::{AgentSpec, Budget, BudgetKind, ErrorCode, Failure, PoolSpend};
 
 use super::RunState;
 use crate::{
@@ -8,12 +8,27 @@ use crate::{
     script::BudgetReading,
 };
 
-/// What `budget` shows: the output budget when there is one, and otherwise the token budget.
+const TURN_BUDGET: &str = "the turn's shared output budget";
+
+/// What `budget` shows: an output budget when there is one, and otherwise the token budget.
 pub(super) fn reading(state: &RunState) -> BudgetReading {
-    match state.limits().output_budget {
-        Some(total) => BudgetReading { total: Some(total), spent: state.usage().output },
+    match tightest_output_budget(state) {
+        Some((total, spent)) => BudgetReading { total: Some(total), spent },
         None => BudgetReading { total: state.limits().token_budget, spent: state.usage_with_reused().total() },
     }
+}
+
+/// The total and the spend of the run's own output budget or of its pool, whichever has less left.
+fn tightest_output_budget(state: &RunState) -> Option<(u64, u64)> {
+    let own = state.limits().output_budget.map(|total| (total, state.usage().output));
+    let shared = pool(state).map(|(total, spent)| (total, spent.output));
+    shared.into_iter().chain(own).min_by_key(|(total, spent)| total.saturating_sub(*spent))
+}
+
+/// The total of the run's output pool, and what all who share it have spent.
+fn pool(state: &RunState) -> Option<(u64, PoolSpend)> {
+    let pool = state.header().output_pool()?;
+    Some((pool.total, pool.others.into_iter().chain([state.pool_share()]).sum()))
 }
 
 /// Why a call may not start, if it may not.
@@ -21,9 +36,16 @@ pub(super) fn refusal(state: &RunState, spec: &AgentSpec, is_priced: &PriceCheck
     // Gaps in an earlier run's figures cannot be mended, so only this run's hold it up.
     let (limits, usage, own) = (state.limits(), state.usage_with_reused(), state.usage());
     let in_phase = phase_spend(state, &spec.phase);
+    let pool = pool(state);
     let token_budgets = [
         (limits.token_budget, usage.total(), "the token budget", "Resume with a higher --token-budget"),
         (limits.output_budget, own.output, "the output budget", "Resume with a higher --output-budget"),
+        (
+            pool.map(|(total, _)| total),
+            pool.map_or(0, |(_, spent)| spent.output),
+            TURN_BUDGET,
+            "Ask the user, who can end a message with a new one, such as +500k, or resume with --no-budget",
+        ),
         (
             in_phase.map(|(budget, _)| budget),
             in_phase.map_or(0, |(_, spent)| spent),
@@ -38,6 +60,9 @@ pub(super) fn refusal(state: &RunState, spec: &AgentSpec, is_priced: &PriceCheck
             _ => continue,
         };
         return Some(Failure::new(ErrorCode::TokenBudgetExhausted, message));
+    }
+    if pool.is_some_and(|(_, spent)| spent.unreported) {
+        return Some(Failure::new(ErrorCode::TokenBudgetExhausted, unmetered(TURN_BUDGET)));
     }
 
     let ceiling = limits.max_cost?;
@@ -64,7 +89,7 @@ pub(crate) fn standings(state: &RunState) -> Vec<Budget> {
     let budget = |kind: BudgetKind, limit, spent| Budget { kind: kind.into(), phase: None, limit, spent };
     let of_run = [
         limits.token_budget.map(|limit| budget(BudgetKind::Tokens, limit as f64, usage.total() as f64)),
-        limits.output_budget.map(|limit| budget(BudgetKind::Output, limit as f64, state.usage().output as f64)),
+        tightest_output_budget(state).map(|(limit, spent)| budget(BudgetKind::Output, limit as f64, spent as f64)),
         limits.max_cost.map(|limit| budget(BudgetKind::Cost, limit, usage.cost)),
     ];
     let of_phases = run.phases.iter().map(|phase| {

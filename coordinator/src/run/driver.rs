@@ -14,7 +14,8 @@ use std::{
 use convoke_proto::{
     CallProgressed, Failure, Progress, Record, RunFinished, now_ms, record::Kind, run_finished::Ending,
 };
-use convoke_store::{Commit, OwnedRun, StoreError};
+use convoke_store::{Commit, Inbound, OwnedRun, Pools, StoreError};
+use tokio::runtime::Handle;
 
 use super::{
     Precedent, RunState,
@@ -63,6 +64,8 @@ pub(crate) struct Driver {
     pub(crate) run: Box<dyn OwnedRun>,
     pub(crate) workspaces: Arc<dyn Workspaces>,
     pub(crate) stopwatch: Arc<Stopwatch>,
+    pub(crate) pools: Arc<dyn Pools>,
+    pub(crate) runtime: Handle,
 }
 
 /// Lets another thread see how long a script has been computing.
@@ -95,6 +98,7 @@ impl Driver {
         let catalog = launch.catalog.clone();
         let mut core = self.stopwatch.time(|_| launch.core()).map_err(|failure| failure.to_string())?;
         core.adopt(self.run.adopted());
+        self.share_pool(&mut core).map_err(|error| error.to_string())?;
         loop {
             let done = match self.stopwatch.time(|now_ms| core.next(now_ms)) {
                 Action::ReadChild(child) => {
@@ -105,10 +109,7 @@ impl Driver {
                 Action::Wait { until_ms } => {
                     let patience =
                         until_ms.map_or(Duration::MAX, |until| Duration::from_millis(until.saturating_sub(now_ms())));
-                    self.run.receive(patience).map(|arrived| {
-                        let now_ms = now_ms();
-                        arrived.into_iter().for_each(|inbound| core.handle(inbound, now_ms));
-                    })
+                    self.run.receive(patience).and_then(|arrived| self.hand_in(&mut core, arrived))
                 }
                 Action::Rest(last) => {
                     let closed = close(&mut *self.run, &mut core.into_state(), None, last, &*self.workspaces);
@@ -118,6 +119,23 @@ impl Driver {
             };
             done.map_err(|error| error.to_string())?;
         }
+    }
+
+    /// The pool is read first, since the script gets each outcome with the spend as it stood at that record.
+    fn hand_in(&self, core: &mut Core, arrived: Vec<Inbound>) -> Result<(), StoreError> {
+        self.share_pool(core)?;
+        let (now_ms, share) = (now_ms(), core.state().pool_share());
+        arrived.into_iter().for_each(|inbound| core.handle(inbound, now_ms));
+        if core.state().pool_share() == share { Ok(()) } else { self.share_pool(core) }
+    }
+
+    /// Tells the run's output pool what the run has spent, and the core what the others have.
+    fn share_pool(&self, core: &mut Core) -> Result<(), StoreError> {
+        let (run, share) = (core.state().header(), core.state().pool_share());
+        let Some(pool) = run.output_pool() else { return Ok(()) };
+        let others = self.runtime.block_on(self.pools.charge(&pool.id, &run.run_id, share))?;
+        core.read_pool(others);
+        Ok(())
     }
 }
 

@@ -7,8 +7,8 @@ use std::{
 
 use convoke_proto::{
     Agent, AgentSpec, AgentStatus, CallIssued, CallRequeued, CallSettled, Counts, FailedCall, KeptWork, Limits,
-    ModelTally, OpenQuestion, Origin, Outcome, Phase, PhaseEntered, Progress, Record, Run, RunStarted, RunStatus,
-    Usage, call_issued::Request, record::Kind, run_finished::Ending, script_note,
+    ModelTally, OpenQuestion, Origin, Outcome, Phase, PhaseEntered, PoolSpend, Progress, Record, Run, RunStarted,
+    RunStatus, Usage, call_issued::Request, record::Kind, run_finished::Ending, script_note,
 };
 
 use super::observe::Trail;
@@ -27,6 +27,8 @@ pub(crate) struct RunState {
     accepted_limits: Vec<RangeInclusive<u32>>,
     notices: HashSet<String>,
     reused_usage: Usage,
+    /// What the run had spent when it joined its output pool.
+    usage_before_pool: Usage,
     admitted_calls: u32,
     reused_calls: u32,
     tree_unrecorded: bool,
@@ -111,7 +113,16 @@ impl RunState {
             Kind::Continued(continued) => {
                 self.run.set_status(RunStatus::Running);
                 self.run.pause = None;
+                let left = self.run.output_pool().map(|pool| pool.id.clone());
                 self.run.settings.clone_from(&continued.settings);
+                if self.run.output_pool().map(|pool| &pool.id) != left.as_ref() {
+                    self.usage_before_pool = self.usage();
+                }
+            }
+            Kind::PoolRead(others) => {
+                if let Some(pool) = self.run.settings.as_mut().and_then(|settings| settings.output_pool.as_mut()) {
+                    pool.others = Some(*others);
+                }
             }
             Kind::Finished(finished) => {
                 self.run.stopped_by.clone_from(&finished.stopped_by);
@@ -395,6 +406,12 @@ impl RunState {
             worktrees: self.run.merged_work(&self.head).into_iter().chain(worktrees).collect(),
             ..self.brief()
         }
+    }
+
+    /// What this run has spent of its output pool.
+    pub(crate) fn pool_share(&self) -> PoolSpend {
+        let since = self.usage().since(&self.usage_before_pool);
+        PoolSpend { output: since.output, unreported: since.unreported && !self.usage_before_pool.unreported }
     }
 
     pub(crate) fn failures(&self) -> impl Iterator<Item = &FailedCall> {

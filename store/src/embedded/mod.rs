@@ -8,6 +8,7 @@ pub(crate) mod journal;
 mod lease;
 mod lock;
 mod owned_run;
+mod pools;
 mod schema;
 #[cfg(test)]
 mod tests;

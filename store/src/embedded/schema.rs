@@ -37,6 +37,16 @@ pub(super) const MIGRATIONS: &[&str] = &[
     ALTER TABLE runs ADD COLUMN wake_at_ms INTEGER;
     CREATE INDEX runs_by_wake ON runs (wake_at_ms) WHERE wake_at_ms IS NOT NULL;
 ",
+    "
+    CREATE TABLE pools (
+        pool TEXT NOT NULL,
+        spender TEXT NOT NULL,
+        output INTEGER NOT NULL,
+        unreported INTEGER NOT NULL,
+        raised_at_ms INTEGER NOT NULL,
+        PRIMARY KEY (pool, spender)
+    ) STRICT, WITHOUT ROWID;
+",
 ];
 
 pub(super) const VERSION: u32 = MIGRATIONS.len() as u32;

@@ -1,14 +1,17 @@
 //! What Redis knows of the workers, and the values that they share.
 
 use async_trait::async_trait;
-use convoke_proto::{QueueStatus, WorkerProfile, WorkerStatus, now_ms};
+use convoke_proto::{PoolSpend, QueueStatus, WorkerProfile, WorkerStatus, now_ms};
 use prost::Message;
 
 use super::{
     RedisQueue, RedisStore,
     link::{Link, function},
 };
-use crate::{Fleet, Result, SharedState, Versioned};
+use crate::{
+    Fleet, Pools, Result, SharedState, Versioned,
+    pools::{POOL_LIFE, storable},
+};
 
 #[async_trait]
 impl Fleet for RedisStore {
@@ -74,5 +77,15 @@ impl<T: Linked> SharedState for T {
 
     async fn swap(&self, name: &str, version: u64, bytes: Vec<u8>) -> Result<bool> {
         self.link().call(function("swap_state").arg(name).arg(version).arg(bytes)).await
+    }
+}
+
+#[async_trait]
+impl Pools for RedisStore {
+    async fn charge(&self, pool: &str, spender: &str, spent: PoolSpend) -> Result<PoolSpend> {
+        let mut call = function("charge_pool");
+        call.arg(pool).arg(spender).arg(storable(spent.output)).arg(spent.unreported).arg(POOL_LIFE.as_millis() as u64);
+        let others: Vec<(u64, bool)> = self.link().call(&call).await?;
+        Ok(others.into_iter().map(|(output, unreported)| PoolSpend { output, unreported }).sum())
     }
 }

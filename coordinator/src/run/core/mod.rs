@@ -22,8 +22,9 @@ use std::{
 };
 
 use convoke_proto::{
-    AgentSpec, CallRef, CallSettled, ErrorCode, Failure, Origin, Outcome, PauseReason, Record, RunContinued, RunPaused,
-    RunStarted, RunStatus, Script, ScriptNote, Settings, outcome, record::Kind, run_finished::Ending, script_note,
+    AgentSpec, CallRef, CallSettled, ErrorCode, Failure, Origin, Outcome, PauseReason, PoolSpend, Record, RunContinued,
+    RunPaused, RunStarted, RunStatus, Script, ScriptNote, Settings, outcome, record::Kind, run_finished::Ending,
+    script_note,
 };
 use convoke_store::{Commit, Inbound};
 
@@ -194,6 +195,16 @@ impl Core {
             Inbound::Report(report) => self.take_report(report),
             Inbound::Waiting { call, need } => self.note_wait(call, need.as_deref()),
             Inbound::Command(command) => command.kind.into_iter().for_each(|kind| self.obey(kind, &command.sender)),
+        }
+    }
+
+    /// Takes in what the others in the run's output pool have spent. A store that has forgotten some frees nothing.
+    pub(crate) fn read_pool(&mut self, others: PoolSpend) {
+        let Some(known) = self.state.header().output_pool().map(|pool| pool.others.unwrap_or_default()) else { return };
+        let others =
+            PoolSpend { output: others.output.max(known.output), unreported: others.unreported || known.unreported };
+        if others != known {
+            self.record(Kind::PoolRead(others));
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod control;
 mod lifecycle;
+mod pool;
 mod properties;
 mod reuse;
 

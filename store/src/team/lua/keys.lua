@@ -31,6 +31,7 @@ local bell = keyed('bell')                -- list, by need: holds one item while
 local member = keyed('member')            -- hash: profile, joined, draining, batch, verdicts, graces, spared
 local held = keyed('held')                -- hash: a run or a job -> its token, then a job's signals
 local state = keyed('state')              -- hash: version, bytes
+local pool = keyed('pool')                -- hash, which expires: spender -> its output, and '?' if some is unreported
 local presence = keyed('presence')        -- channel: a process subscribes to its own for as long as it lives
 
 local function lane(run, need) return 'convoke:lane:' .. run .. ':' .. need end                  -- list of jobs

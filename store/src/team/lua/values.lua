@@ -58,3 +58,23 @@ define('swap_state', FREES, function(args)
   call('HSET', key, 'version', version + 1, 'bytes', args[3])
   return 1
 end)
+
+define('charge_pool', FREES, function(args)
+  local key, spender, output, unreported, life_ms = pool(args[1]), args[2], args[3], args[4], args[5]
+  local others, before, marked = {}, '0', ''
+  local shares = call('HGETALL', key)
+  for i = 1, #shares, 2 do
+    local digits, mark = string.match(shares[i + 1], '(%d+)(.*)')
+    if shares[i] == spender then
+      before, marked = digits, mark
+    else
+      others[#others + 1] = { digits, #mark }
+    end
+  end
+  local share = (tonumber(output) > tonumber(before) and output or before) .. (unreported == '1' and '?' or marked)
+  if share ~= before .. marked then
+    call('HSET', key, spender, share)
+    call('PEXPIRE', key, life_ms)
+  end
+  return others
+end)
