@@ -2,6 +2,7 @@
 
 mod api;
 mod catalog;
+pub mod conversation;
 mod draft;
 pub mod export;
 pub mod host_tools;
