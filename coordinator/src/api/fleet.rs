@@ -31,8 +31,9 @@ impl Control {
     /// Brings a team's models up to date, before any name is resolved.
     pub(super) async fn hear_offers(&self) -> Result<()> {
         if self.config.mode == Mode::Team {
-            let workers = self.runs.offers().await?;
-            let (models, known) = (self.config.models.with_workers(&workers), self.config.is_priced.clone());
+            let (present, workers) = tokio::try_join!(self.runs.workers(), self.runs.offers())?;
+            let present: Vec<_> = present.into_iter().rev().filter_map(|worker| worker.profile).collect();
+            let (models, known) = (self.config.models.with_workers(&present, &workers), self.config.is_priced.clone());
             let priced: HashSet<_> = workers.into_iter().flat_map(|worker| worker.priced_models).collect();
             let is_priced = Arc::new(move |model: &Model| known(model) || priced.contains(&model.to_string()));
             *self.models.write().unwrap_or_else(PoisonError::into_inner) = (Arc::new(models), is_priced);

@@ -50,8 +50,8 @@ pub(super) struct Link {
     pub(super) client: Client,
     current: Mutex<Option<Arc<MultiplexedConnection>>>,
     connecting: tokio::sync::Mutex<()>,
-    /// Shared by a process's links, so that an outage is logged once.
-    away: Arc<AtomicBool>,
+    /// So that an outage is logged once.
+    away: AtomicBool,
 }
 
 impl Link {
@@ -63,14 +63,17 @@ impl Link {
         };
         let info: ConnectionInfo = url.trim().into_connection_info().map_err(unfit)?;
         let client = Client::open(info.set_tcp_settings(TcpSettings::default().set_nodelay(true))).map_err(unfit)?;
-        let link = Self { client, current: Mutex::default(), connecting: Default::default(), away: Arc::default() };
+        let link = Self::to(client);
         link.check_format().await.map(|()| link)
     }
 
     /// A connection of its own, for a caller that blocks it or must see every break.
     pub(super) fn another(&self) -> Self {
-        let (client, away) = (self.client.clone(), self.away.clone());
-        Self { client, current: Mutex::default(), connecting: Default::default(), away }
+        Self::to(self.client.clone())
+    }
+
+    fn to(client: Client) -> Self {
+        Self { client, current: Mutex::default(), connecting: Default::default(), away: AtomicBool::default() }
     }
 
     async fn check_format(&self) -> Result<()> {

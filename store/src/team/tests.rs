@@ -259,6 +259,23 @@ async fn a_draining_worker_keeps_its_job_and_takes_no_other() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_full_redis_begins_nothing_and_keeps_what_is_in_flight() {
+    let (team, store, ..) = open().await;
+    let (mut run, mut worker) = (create(&store, "a").await, team.worker(profile(1)).await);
+    dispatch(&mut *run, "a", 1..=2);
+    let handle = next(&mut worker).await.handle;
+    team.redis.ask::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
+    assert!(store.create("b", "/project", served()).await.err().unwrap().to_string().contains("out of memory"));
+    handle.finish(None, done("kept")).await.unwrap();
+    assert_eq!(receive(&mut *run, 1), [answered(1, "kept")]);
+    run.append(records(vec![notice("settled")])).unwrap();
+    assert_eq!(store.queues().await.unwrap()[0].depth, 1);
+
+    team.redis.ask::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
+    assert_eq!(next(&mut worker).await.job.call, 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_undecodable_job_fails_alone() {
     let (team, store, ..) = open().await;
     let mut run = create(&store, "a").await;

@@ -56,11 +56,11 @@ impl Maker {
 
 /// A tool call that was cut off is made again, as a real model would.
 pub(super) fn reply(request: &Request) -> Reply {
-    let (tag, finished) = (&request.tag, request.results.iter().filter(|result| !result.contains("interrupted")));
+    let (tag, mut finished) = (&request.tag, request.results.iter().filter(|result| !result.contains("interrupted")));
     if let Some(run) = tag.strip_suffix("-files") {
         let list =
             Reply::call("bash", json!({ "command": format!("cat /dev/null {run}/* 2>/dev/null | sort | cksum") }));
-        return finished.last().map_or(list, Reply::text);
+        return finished.next_back().map_or(list, Reply::text);
     }
     let mut rng = Rng::with_seed(hash(tag));
     let put = Reply::call("store_put", json!({ "key": tag, "value": 1 }));

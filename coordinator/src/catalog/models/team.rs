@@ -5,9 +5,11 @@ use convoke_proto::{ProviderOffer, WorkerProfile};
 use super::Models;
 
 impl Models {
-    /// These names, for the providers of `workers`, newest first. The coordinator's own settings come before theirs.
-    pub(crate) fn with_workers(&self, workers: &[WorkerProfile]) -> Self {
-        let offered = workers.iter().flat_map(|worker| &worker.providers).chain(&self.offers).cloned();
+    /// These names, for the providers of workers `present` and `past`, each newest first. The coordinator's own
+    /// settings come before theirs.
+    pub(crate) fn with_workers(&self, present: &[WorkerProfile], past: &[WorkerProfile]) -> Self {
+        let workers = present.iter().chain(past);
+        let offered = workers.clone().flat_map(|worker| &worker.providers).chain(&self.offers).cloned();
         // A call may name a provider that no worker has yet. It then waits, and says for what.
         let awaited = self.missing_keys.keys().map(|name| ProviderOffer { name: name.clone(), ..Default::default() });
         let mut team = Self { offers: Vec::new(), ..self.clone() };
@@ -17,12 +19,13 @@ impl Models {
         }
         awaited.for_each(|offer| team.add(offer));
         // A call may likewise wait for a runner. What this machine has installed is beside the point.
-        let runners = workers.iter().flat_map(|worker| &worker.runners).filter(|name| super::is_outside_agent(name));
+        let runners = workers.flat_map(|worker| &worker.runners).filter(|name| super::is_outside_agent(name));
         for name in runners {
             team.runners.entry(name.clone()).or_default();
         }
         team.runners.values_mut().for_each(|runner| runner.missing = None);
-        for worker in workers {
+        // A retired worker must not go on choosing the models of those that replaced it.
+        for worker in present.iter().chain(past.first().filter(|_| present.is_empty())) {
             team.default = team.default.or_else(|| Some(worker.model.clone()).filter(|model| !model.is_empty()));
             for (tier, model) in &worker.tiers {
                 team.tiers.entry(tier.clone()).or_insert_with(|| model.clone());

@@ -64,7 +64,7 @@ local function drop_jobs(run)
 end
 
 -- Gives a list of runs and their jobs, or false to a worker that may take none.
-define('claim', FREES, function(args)
+define('claim', BEGINS, function(args)
   local worker, token, wanted = args[1], args[2], tonumber(args[3])
   local standing = call('HMGET', member(worker), 'joined', 'draining')
   local allowed = standing[1] and not standing[2]

@@ -81,6 +81,7 @@ local function define(name, flags, callback)
 end
 
 local READS = { 'no-writes' }
-local WRITES = {}
--- These go on when Redis is full, so that runs can still be stopped and moved out.
-local FREES = { 'allow-oom' }
+-- These begin new work, so they are refused when Redis is full.
+local BEGINS = {}
+-- These go on even then, so that work in flight is kept, and runs can still be stopped and moved out.
+local WRITES = { 'allow-oom' }

@@ -18,7 +18,7 @@ local function remove(process, why)
 end
 
 -- Joins or renews. Gives whether the process is to drain, and all that it holds; or false if it is not subscribed.
-define('attend', FREES, function(args)
+define('attend', WRITES, function(args)
   local process, lease, draining, profile, offer = args[1], tonumber(args[2]), args[3], args[4], args[5]
   if not is_connected(process) then return false end
   local now = math.floor(clock())
@@ -34,18 +34,18 @@ define('attend', FREES, function(args)
   return { call('HEXISTS', member(process), 'draining'), call('HGETALL', held(process)) }
 end)
 
-define('release', FREES, function(args)
+define('release', WRITES, function(args)
   local process, name, token = args[1], args[2], args[3]
   if has_token(call('HGET', held(process), name), token) then take_back(process, name, 's') end
 end)
 
-define('leave', FREES, function(args)
+define('leave', WRITES, function(args)
   remove(args[1], 's')
 end)
 
 -- Removes the processes that have closed their connections or let their leases run out. Gives the time, which the
 -- next sweep passes back unless it has had to reconnect.
-define('sweep', FREES, function(args)
+define('sweep', WRITES, function(args)
   local now, lease = math.floor(clock()), tonumber(args[2])
   local after_outage = now - tonumber(args[1]) > OUTAGE_MS
   local members = call('ZRANGE', MEMBERS, 0, -1, 'WITHSCORES')
@@ -77,7 +77,7 @@ define('workers', READS, function(args)
   return workers
 end)
 
-define('drain', FREES, function(args)
+define('drain', WRITES, function(args)
   if call('EXISTS', member(args[1])) == 1 then
     call('HSET', member(args[1]), 'draining', 1)
     call('PUBLISH', presence(args[1]), '')

@@ -23,7 +23,7 @@ end
 
 local NOT_JOINED = 'this process has yet to rejoin it'
 
-define('create', WRITES, function(args)
+define('create', BEGINS, function(args)
   local run, process, token, cwd, due, outline, payload = unpack(args)
   if call('EXISTS', member(process)) == 0 then return redis.error_reply('TRYAGAIN ' .. NOT_JOINED) end
   if call('EXISTS', header(run)) == 1 or call('ZSCORE', UNTIDY, run) then return 0 end
@@ -39,7 +39,7 @@ define('create', WRITES, function(args)
 end)
 
 -- Gives the journal's length, and each job of an earlier owner with the need that it waits for, if it still waits.
-define('own', FREES, function(args)
+define('own', WRITES, function(args)
   local run, process, token = args[1], args[2], args[3]
   if call('EXISTS', member(process)) == 0 then return redis.error_reply('TRYAGAIN ' .. NOT_JOINED) end
   local length, owner = unpack(call('HMGET', header(run), 'length', 'owner'))
@@ -61,7 +61,7 @@ define('own', FREES, function(args)
 end)
 
 -- One commit. After its fixed arguments come sections, each a letter, a count and that many values.
-define('append', FREES, function(args)
+define('append', WRITES, function(args)
   local run, process, token, before, after, unread, due, summary, finished = unpack(args, 1, 9)
   local length, rested = unpack(call('HMGET', header(run), 'length', 'summary'))
   if length ~= before or call('HGET', held(process), run) ~= token then return 0 end
@@ -97,7 +97,7 @@ define('append', FREES, function(args)
   return 1
 end)
 
-define('send', FREES, function(args)
+define('send', WRITES, function(args)
   if call('HEXISTS', header(args[1]), 'owner') == 1 then tell_owner(args[1], 'c0', args[2]) end
 end)
 
@@ -133,7 +133,7 @@ define('due', READS, function()
 end)
 
 -- The run is gone at once for every reader. What it leaves behind is for `tidy`.
-define('delete', FREES, function(args)
+define('delete', WRITES, function(args)
   local run, process, token = args[1], args[2], args[3]
   if call('HGET', held(process), run) ~= token then return 0 end
   call('HDEL', held(process), run)
@@ -144,13 +144,13 @@ define('delete', FREES, function(args)
   return 1
 end)
 
-define('next_untidy', FREES, function()
+define('next_untidy', WRITES, function()
   local run = call('ZRANGE', UNTIDY, '-inf', clock(), 'BYSCORE', 'LIMIT', 0, 1)[1]
   if run then call('ZADD', UNTIDY, clock() + TIDY_PATIENCE_MS, run) end
   return run
 end)
 
-define('set_archived', FREES, function(args)
+define('set_archived', WRITES, function(args)
   local key = header(args[1])
   if call('EXISTS', key) == 0 then return end
   call('HSET', key, 'archived', 1)
@@ -159,7 +159,7 @@ end)
 
 -- Removes some of what an archived or deleted run has left, so that Redis is never held up for long. Gives whether
 -- that was the last of it.
-define('tidy', FREES, function(args)
+define('tidy', WRITES, function(args)
   local run = args[1]
   local spoke, wrote = call('HRANDFIELD', speakers(run), CHUNK), call('SPOP', writers(run), CHUNK)
   for _, number in ipairs(spoke) do call('UNLINK', transcript(run, number)) end
@@ -170,7 +170,7 @@ define('tidy', FREES, function(args)
 end)
 
 -- A run that was deleted while it was being archived needs another round, to remove the archive.
-define('tidied', FREES, function(args)
+define('tidied', WRITES, function(args)
   local run, existed = args[1], tonumber(args[2])
   if call('EXISTS', header(run)) == existed then call('ZREM', UNTIDY, run) else call('ZADD', UNTIDY, 0, run) end
 end)

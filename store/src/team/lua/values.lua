@@ -52,7 +52,7 @@ define('load_state', READS, function(args)
   return { stored[1] or 0, stored[2] or '' }
 end)
 
-define('swap_state', FREES, function(args)
+define('swap_state', WRITES, function(args)
   local key, version = state(args[1]), tonumber(args[2])
   if tonumber(call('HGET', key, 'version') or 0) ~= version then return 0 end
   call('HSET', key, 'version', version + 1, 'bytes', args[3])
