@@ -4,7 +4,12 @@
 
 use std::{collections::BTreeSet, fs::File, io, path::Path};
 
-use crate::{collector::Collector, harness::*, traces::tree};
+use crate::{
+    cluster::{Team, Worker},
+    collector::Collector,
+    harness::*,
+    traces::tree,
+};
 
 const OMP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/omp/bin");
 const SCHEMA: &str = "const schema = { type: 'object', properties: { n: { type: 'integer' } }, required: ['n'] };";
@@ -33,13 +38,12 @@ fn with_omp() -> Project {
     project
 }
 
+fn path_with_omp() -> String {
+    format!("{OMP}:{}", std::env::var("PATH").unwrap())
+}
+
 fn start(project: &Project, arguments: &[&str]) -> Process {
-    Process::spawn(
-        project
-            .command(arguments)
-            .env("TAVILY_API_KEY", "not-for-agents")
-            .env("PATH", format!("{OMP}:{}", std::env::var("PATH").unwrap())),
-    )
+    Process::spawn(project.command(arguments).env("TAVILY_API_KEY", "not-for-agents").env("PATH", path_with_omp()))
 }
 
 fn start_run(project: &Project, body: &str) -> Process {
@@ -257,4 +261,17 @@ fn a_runner_of_the_user_s_own_is_checked_and_gets_no_workflow_tool() {
     let refusal = |runner| project.convoke(&["run", &project.script(""), "--runner", runner], 2).err;
     assert_has(&refusal("gone"), "no program `no-such-agent`");
     assert_has(&refusal("claud"), "Did you mean \"claude\"?");
+}
+
+#[test]
+fn in_a_team_a_call_finds_the_worker_with_its_runner_and_its_edits_travel() {
+    let team = Team::of(with_omp());
+    let _without = team.worker("without", &[]);
+    let mut command = team.worker_command("with", &team.redis.url());
+    team.write("../with/convoke/config.toml", team.read(team.state.join("config.toml")));
+    let _with = Worker::start(command.env("PATH", path_with_omp()).env("HOME", team.root.join("home")));
+    team.model.script(|request| request.steps(&[bash(if request.tag == "a" { "echo made > new" } else { "cat new" })]));
+    let run = team.run("await agent('<<a>>'); return agent('<<b>>', { readOnly: true })", &["--runner", "omp"], 0);
+    assert_has(run["result"].as_str().unwrap(), "made");
+    assert!(!team.repo.join("new").exists());
 }

@@ -52,13 +52,6 @@ impl<T: Send + Sync + 'static> Pool<T> {
     }
 }
 
-impl<T: Send + Sync + 'static> Shared<T> {
-    /// This user will not keep the value alive once it has let go.
-    pub(crate) fn do_not_linger(&mut self) {
-        self.lingers = false;
-    }
-}
-
 impl<T: Send + Sync + 'static> Deref for Shared<T> {
     type Target = T;
 

@@ -16,7 +16,7 @@ use crate::{
     acp::Acp,
     control::{Control, Halt, job_end},
     dry_run,
-    native::Native,
+    native::{Native, Record},
     observe::Busy,
     sandbox::{Host, Leeway},
     schema::Schemas,
@@ -117,10 +117,12 @@ impl Worker {
         }
         let session = async {
             let mut site = self.sites.of(&job, &spec, handle.clone());
-            let (progress, result) = match spec.runner.as_str() {
-                NATIVE_RUNNER => self.native.run(job, spec, &mut control, &mut site, handle, &self.schemas).await,
-                _ => Box::pin(self.acp.run(job, spec, &mut control, &mut site, handle, &self.schemas)).await,
+            let (mut record, schemas) = (Record::new(&job, handle), &self.schemas);
+            let result = match spec.runner.as_str() {
+                NATIVE_RUNNER => self.native.run(&job, &spec, &mut control, &mut site, &mut record, schemas).await,
+                _ => Box::pin(self.acp.run(&job, &spec, &mut control, &mut site, &mut record, schemas)).await,
             };
+            let (progress, result) = record.close(result).await;
             site.leave(progress, result, &mut control).await;
         };
         // Boxed, or every dry run's task would be as large as a session.

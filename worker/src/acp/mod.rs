@@ -14,8 +14,7 @@ mod turn;
 
 use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
-use convoke_proto::{AgentSpec, ErrorCode, Job, MessageSource, Outcome, Progress};
-use convoke_store::LeaseHandle;
+use convoke_proto::{AgentSpec, ErrorCode, Job, MessageSource, Outcome};
 use serde_json::json;
 use tokio::{sync::mpsc, time::timeout};
 
@@ -70,20 +69,6 @@ impl Acp {
 
     pub(crate) async fn run(
         &self,
-        job: Job,
-        spec: AgentSpec,
-        control: &mut Control,
-        site: &mut Site,
-        handle: Arc<dyn LeaseHandle>,
-        schemas: &Schemas,
-    ) -> (Progress, Result<Outcome, Halt>) {
-        let mut record = Record::new(&job, handle);
-        let result = self.host(&job, &spec, control, site, &mut record, schemas).await;
-        (Progress { waiting_for: String::new(), ..record.progress }, result)
-    }
-
-    async fn host(
-        &self,
         job: &Job,
         spec: &AgentSpec,
         control: &mut Control,
@@ -125,11 +110,7 @@ impl Acp {
         let call = Call { runner, spec, schema: schema.as_deref(), scope, own_tools, opening };
         let result = self.converse(call, &toolbox, control, record).await;
         toolbox.close().await;
-        let mut outcome = result?;
-        if record.wrote_shared {
-            outcome.writes = record.handle.shared_writes().await?;
-        }
-        Ok(outcome)
+        result
     }
 
     fn runner(&self, name: &str, own_tools: bool) -> Result<&Runner, Halt> {
@@ -231,11 +212,11 @@ impl Acp {
         let result = result.await;
 
         // A process that has failed may be in a bad state, or hold a login that the user is about to renew.
-        if seat.id.is_empty() || matches!(result, Err(Halt::Quota(_))) {
-            agent.retire();
-        } else if agent.can_close_sessions
-            && timeout(turn::CANCEL_WAIT, seat.request("session/close", json!({}))).await.is_err()
-        {
+        let is_refused = |halt: &Halt| matches!(halt, Halt::Failed(it) if it.code() == ErrorCode::ProviderAuthFailed);
+        let is_suspect =
+            seat.id.is_empty() || result.as_ref().is_err_and(|it| matches!(it, Halt::Quota(_)) || is_refused(it));
+        let closing = timeout(turn::CANCEL_WAIT, seat.request("session/close", json!({})));
+        if is_suspect || agent.can_close_sessions && closing.await.is_err() {
             agent.retire();
         }
         result

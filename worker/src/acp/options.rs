@@ -18,6 +18,9 @@ struct Offer<'a> {
     choices: Vec<(&'a str, &'a str)>,
 }
 
+/// Whether a value, with its name, is the one that is wanted.
+type Fit<'a> = &'a dyn Fn(&str, &str) -> bool;
+
 impl<'a> Offer<'a> {
     fn among(session: &'a Value, category: &str) -> Option<Self> {
         let option = items(&session["configOptions"]).find(|it| it["category"] == category || it["id"] == category)?;
@@ -35,7 +38,7 @@ impl<'a> Offer<'a> {
     fn model(&self, wanted: &str) -> Option<&'a str> {
         let words = |text: &str| text.split(['/', '-', ' ']).map(str::to_lowercase).collect::<Vec<_>>();
         let is_family = !wanted.contains(|c: char| c.is_ascii_digit());
-        let fits: [&dyn Fn(&str, &str) -> bool; 4] = [
+        let fits: [Fit; 4] = [
             &|value, _| value.eq_ignore_ascii_case(wanted),
             &|_, name| name.eq_ignore_ascii_case(wanted),
             &|value, _| match (value.split_once('/'), wanted.split_once('/')) {

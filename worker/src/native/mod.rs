@@ -11,8 +11,8 @@ mod session;
 
 use std::sync::Arc;
 
-use convoke_proto::{AgentSpec, ErrorCode, Job, MessageSource, Outcome, Progress};
-use convoke_store::{LeaseHandle, SharedState};
+use convoke_proto::{AgentSpec, ErrorCode, Job, MessageSource, Outcome};
+use convoke_store::SharedState;
 use genai::chat::Tool;
 use serde_json::Value;
 
@@ -42,20 +42,6 @@ impl Native {
     }
 
     pub(crate) async fn run(
-        &self,
-        job: Job,
-        spec: AgentSpec,
-        control: &mut Control,
-        site: &mut Site,
-        handle: Arc<dyn LeaseHandle>,
-        schemas: &Schemas,
-    ) -> (Progress, Result<Outcome, Halt>) {
-        let mut record = Record::new(&job, handle);
-        let result = self.converse(&job, &spec, control, site, &mut record, schemas).await;
-        (Progress { waiting_for: String::new(), ..record.progress }, result)
-    }
-
-    async fn converse(
         &self,
         job: &Job,
         spec: &AgentSpec,
@@ -135,12 +121,7 @@ impl Native {
         let result = result.await;
         toolbox.close().await;
         gateway.limiter.flush().await;
-
-        let mut outcome = result?;
-        if record.wrote_shared {
-            outcome.writes = record.handle.shared_writes().await?;
-        }
-        Ok(outcome)
+        result
     }
 }
 

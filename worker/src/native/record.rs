@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use convoke_proto::{
-    CallRef, Edits, Isolation, Job, MessageSource, Progress, TranscriptEntry, Usage, now_ms, transcript_entry::Kind,
+    CallRef, Edits, Isolation, Job, MessageSource, Outcome, Progress, TranscriptEntry, Usage, now_ms,
+    transcript_entry::Kind,
 };
 use convoke_store::{LeaseHandle, Result};
 
 use super::history::History;
-use crate::{observe::Observer, tools};
+use crate::{control::Halt, observe::Observer, tools};
 
 pub(crate) struct Record {
     pub handle: Arc<dyn LeaseHandle>,
@@ -119,6 +120,17 @@ impl Record {
         }
         self.progress.waiting_for = what;
         self.report().await
+    }
+
+    /// The job's last progress, and its result with what the call has put in the shared store.
+    pub(crate) async fn close(self, mut result: Result<Outcome, Halt>) -> (Progress, Result<Outcome, Halt>) {
+        if let Some(outcome) = result.as_mut().ok().filter(|_| self.wrote_shared) {
+            match self.handle.shared_writes().await {
+                Ok(writes) => outcome.writes = writes,
+                Err(error) => result = Err(error.into()),
+            }
+        }
+        (Progress { waiting_for: String::new(), ..self.progress }, result)
     }
 
     fn entry(&self, kind: Option<Kind>, usage: Option<Usage>) -> TranscriptEntry {

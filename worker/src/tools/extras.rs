@@ -1,6 +1,6 @@
 //! The tools that depend on the user's setup: the web, skills and MCP servers.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Instant};
 
 use convoke_proto::Image;
 use serde_json::Value;
@@ -23,9 +23,16 @@ pub struct SharedTools {
     servers: BTreeMap<String, McpServerConfig>,
     skill_folders: Arc<[PathBuf]>,
     secret_variables: Vec<String>,
-    /// A failure is kept too, so that a run's agents do not each wait for a server that is down.
-    running: Pool<Result<Server, String>>,
+    running: Pool<Started>,
     skills: Pool<Skills>,
+}
+
+type Started = Result<Server, Outage>;
+
+struct Outage {
+    why: String,
+    /// The longer it took to fail, the longer agents are spared another try.
+    until: Instant,
 }
 
 /// What one session has of them.
@@ -33,7 +40,7 @@ pub(super) struct Extras {
     shared: Arc<SharedTools>,
     workspace: PathBuf,
     skills: Option<Shared<Skills>>,
-    servers: Vec<(String, Shared<Result<Server, String>>)>,
+    servers: Vec<(String, Shared<Started>)>,
 }
 
 impl SharedTools {
@@ -46,7 +53,11 @@ impl SharedTools {
     ) -> Result<Self, String> {
         servers.iter().try_for_each(|(name, server)| server.check(name))?;
         Ok(Self {
-            secret_variables: servers.values().flat_map(|it| it.secret_variables()).chain(web.key_variable()).collect(),
+            secret_variables: servers
+                .values()
+                .flat_map(|it| it.secret_variables())
+                .chain(web.key_variables())
+                .collect(),
             web: Web::new(web, variable)?,
             servers,
             skill_folders: skill_folders.into(),
@@ -71,13 +82,17 @@ impl Extras {
         let scope = &gate.scope;
         let wanted = shared.servers.iter().filter(|(name, _)| limits.may_use_server(name));
         let servers = futures::future::join_all(wanted.map(|(name, config)| async move {
-            let (key, start) = (format!("{name:?} {}", scope.key()), Server::start(name, config, &gate.host, scope));
-            let usable = |server: &Result<Server, String>| server.as_ref().map_or(true, Server::is_connected);
-            let mut server = shared.running.share(key, scope.is_lasting, usable, Box::pin(start)).await;
-            if server.is_err() {
-                server.do_not_linger();
-            }
-            (name.clone(), server)
+            let start = async {
+                let began = Instant::now();
+                let started = Box::pin(Server::start(name, config, &gate.host, scope)).await;
+                started.map_err(|why| Outage { why, until: Instant::now() + began.elapsed() * 10 })
+            };
+            let usable = |server: &Started| match server {
+                Ok(server) => server.is_connected(),
+                Err(outage) => Instant::now() < outage.until,
+            };
+            let key = format!("{name:?} {}", scope.key());
+            (name.clone(), shared.running.share(key, scope.is_lasting, usable, start).await)
         }));
         let find = async {
             let (workspace, cwd, folders) = (preview.root.clone(), preview.cwd.clone(), shared.skill_folders.clone());
@@ -101,7 +116,7 @@ impl Extras {
 
     /// Each server that could not be started, and why.
     pub(super) fn failures(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.servers.iter().filter_map(|(name, server)| Some((name.as_str(), server.as_ref().err()?.as_str())))
+        self.servers.iter().filter_map(|(name, server)| Some((name.as_str(), server.as_ref().err()?.why.as_str())))
     }
 
     pub(super) fn definitions<'a>(&'a self, limits: &'a Limits) -> impl Iterator<Item = &'a ToolDefinition> {

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
+    fs,
     io::{self, Read},
     path::{Path, PathBuf},
 };
@@ -11,7 +11,10 @@ use encoding_rs_io::DecodeReaderBytes;
 use serde_json::json;
 
 use super::{Arguments, Reply, ToolDefinition, output};
-use crate::text::{clip, one_line};
+use crate::{
+    sandbox::paths,
+    text::{clip, one_line},
+};
 
 pub(crate) const NAME: &str = "skill";
 
@@ -104,9 +107,12 @@ fn skills_in(folder: &Path) -> BTreeMap<String, PathBuf> {
     skills.collect()
 }
 
+/// `file` is resolved, so a link that has since been put in its way is not followed.
 fn read(file: &Path) -> io::Result<String> {
+    let (folder, name) = paths::split(file)?;
+    let file = paths::open_regular(paths::open_folder(folder, false)?, name)?;
     let mut bytes = Vec::new();
-    DecodeReaderBytes::new(File::open(file)?.take(MOST_BYTES)).read_to_end(&mut bytes)?;
+    DecodeReaderBytes::new(file.take(MOST_BYTES)).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 

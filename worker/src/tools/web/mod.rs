@@ -44,8 +44,9 @@ pub(super) struct Web {
 struct LazyClient(OnceLock<Result<Client, String>>);
 
 impl WebConfig {
-    pub(super) fn key_variable(&self) -> Option<String> {
-        self.search_key_env.clone()
+    pub(super) fn key_variables(&self) -> impl Iterator<Item = String> {
+        let usual = [Engine::Brave, Engine::Tavily].into_iter().flat_map(|engine| engine.usual().1);
+        usual.map(|&name| name.to_owned()).chain(self.search_key_env.clone())
     }
 }
 

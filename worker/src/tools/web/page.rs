@@ -25,7 +25,7 @@ pub(super) fn readable(body: &[u8], content_type: &str, url: &Url) -> Result<Str
 fn markdown(html: &str, base: Url) -> Result<String, String> {
     // A link is of use to the model only if it can be fetched as it stands.
     let link = move |handlers: &dyn Handlers, element: &Element| -> Option<HandlerResult> {
-        let text = handlers.walk_children(&element.node, element.context).content;
+        let text = handlers.walk_children(element.node, element.context).content;
         let target = element.node.attr("href").filter(|href| !href.starts_with('#')).and_then(|it| base.join(&it).ok());
         Some(match target.filter(|url| url.scheme().starts_with("http") && !text.trim().is_empty()) {
             Some(target) => format!("[{}]({target})", text.trim()).into(),

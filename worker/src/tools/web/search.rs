@@ -41,7 +41,7 @@ struct Hit {
 
 impl Engine {
     /// Its address, and the variables that usually hold its key.
-    fn usual(self) -> (Option<&'static str>, &'static [&'static str]) {
+    pub(super) fn usual(self) -> (Option<&'static str>, &'static [&'static str]) {
         match self {
             Self::Brave => {
                 (Some("https://api.search.brave.com/res/v1/web/search"), &["BRAVE_API_KEY", "BRAVE_SEARCH_API_KEY"])

@@ -90,7 +90,7 @@ async fn a_page_becomes_text_with_links_that_can_be_followed() {
     let site = Site::start(|path, _| match path {
         "/old" => Redirect::to("/docs/page").into_response(),
         "/docs/page" => {
-            Html("<script>x()</script><nav>Menu</nav><h1>Title</h1><p>See <a href='more'>this</a> &amp; that")
+            Html("<script>x()</script><nav>Menu</nav><h1>Title</h1><p>See <a href='more'>this</a> caf&eacute;")
                 .into_response()
         }
         "/latin" => ([("content-type", "text/plain; charset=ISO-8859-1")], &b"caf\xe9"[..]).into_response(),
@@ -104,7 +104,7 @@ async fn a_page_becomes_text_with_links_that_can_be_followed() {
     let get = |path: &str| fetch(&web, json!({ "url": site.url(path) }));
 
     let expected =
-        format!("{} (200 OK)\n\n# Title\n\nSee [this]({}) & that", site.url("/docs/page"), site.url("/docs/more"));
+        format!("{} (200 OK)\n\n# Title\n\nSee [this]({}) café", site.url("/docs/page"), site.url("/docs/more"));
     assert_eq!(get("/old").await.unwrap(), expected);
     assert!(get("/latin").await.unwrap().ends_with("café"));
     assert!(get("/deep").await.unwrap().contains("top"));
