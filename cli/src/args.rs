@@ -61,6 +61,11 @@ pub(crate) enum Command {
     },
     /// Follow a run until it comes to rest
     Watch(RunId),
+    /// Browse and control runs in the terminal
+    Ui {
+        /// The run to start at: its id, or the start of one
+        id: Option<String>,
+    },
     /// Write a run's script, journal and transcripts to a folder
     Export {
         #[command(flatten)]

@@ -34,7 +34,7 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    fn url(&self) -> Option<&str> {
+    pub(crate) fn url(&self) -> Option<&str> {
         self.server.as_deref().map(str::trim).filter(|url| !url.is_empty())
     }
 
@@ -150,6 +150,8 @@ rpcs! {
     }
     streaming {
         watch_run(WatchRunRequest) -> WatchRunResponse;
+        watch_runs(WatchRunsRequest) -> WatchRunsResponse;
+        watch_agent(WatchAgentRequest) -> WatchAgentResponse;
         export_run(ExportRunRequest) -> ExportRunResponse;
     }
 }

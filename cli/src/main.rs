@@ -9,6 +9,7 @@ mod exit;
 mod files;
 mod local;
 mod logs;
+mod navigator;
 mod omp_settings;
 mod probes;
 mod script_args;

@@ -4,6 +4,7 @@ mod api;
 mod catalog;
 pub mod conversation;
 mod draft;
+mod edit_diff;
 pub mod export;
 pub mod host_tools;
 pub mod http;
@@ -18,5 +19,6 @@ pub use catalog::{
     script_of,
 };
 pub use draft::Draft;
+pub use edit_diff::edit_as_diff;
 pub use script::{MemoryPool, SandboxLimits};
 pub use workspaces::{Drift, Workspaces};

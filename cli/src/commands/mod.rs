@@ -15,7 +15,7 @@ mod read;
 mod run;
 mod serve;
 mod setup;
-mod steer;
+pub(crate) mod steer;
 mod tokens;
 pub(crate) mod upload;
 mod worker;
@@ -33,6 +33,7 @@ pub(crate) use self::{
     local_team::TeamArgs,
     mcp::McpArgs,
     models::ModelsCommand,
+    run::Launch,
     serve::ServeArgs,
     setup::SetupArgs,
     tokens::TokensCommand,
@@ -59,6 +60,7 @@ pub(crate) async fn execute(Cli { command, json, target }: Cli) -> Outcome {
         Command::Show { run, agent: None } => read::show_run(target, run.id, json).await,
         Command::Show { run, agent: Some(agent) } => read::show_agent(target, run.id, agent, json).await,
         Command::Watch(run) => follow::watch(target, run.id, json).await,
+        Command::Ui { id } => crate::navigator::navigate(target, id, current_folder()?, json).await,
         Command::Export { run, dir, force } => export::export(target, run.id, &dir, force, json).await,
         Command::Pause(run) => steer::pause(target, run.id, json).await,
         Command::Stop(run) => steer::stop(target, run.id, json).await,

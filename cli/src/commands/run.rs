@@ -22,14 +22,14 @@ use crate::{
 
 /// A request that sets a run going, in a form that can be handed to a detached process.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Launch {
+pub(crate) enum Launch {
     Start(StartRunRequest),
     Resume(ResumeRunRequest),
 }
 
 impl Launch {
     /// Leaves the run to the server, or else to a process of its own.
-    pub(super) async fn in_background(mut self, target: &Target) -> Result<ResumeRunResponse, Error> {
+    pub(crate) async fn in_background(mut self, target: &Target) -> Result<ResumeRunResponse, Error> {
         upload::prepare(target, &mut self).await?;
         match target.remote()? {
             Some(remote) => self.send(&Client::Remote(remote)).await,

@@ -11,7 +11,7 @@ use super::kept;
 use crate::{
     Outcome,
     args::AgentId,
-    client::Target,
+    client::{Client, Target},
     config::Folders,
     exit::{Error, Exit},
     ui,
@@ -20,17 +20,21 @@ use crate::{
 pub(super) async fn pause(target: &Target, run_id: String, json: bool) -> Outcome {
     let client = target.client()?;
     let run = client.pause_run(PauseRunRequest { run_id }).await?.run.unwrap_or_default();
-    let now = match run.status() {
-        RunStatus::Running => "will pause once its requests in flight have finished".to_owned(),
-        status => format!("is {}", status.name()),
-    };
-    done(&run, &format!("{} {now}.", run.run_id), json)
+    done(&run, &state_after_asking(&run), json)
 }
 
 pub(super) async fn stop(target: &Target, run_id: String, json: bool) -> Outcome {
     let client = target.client()?;
     let run = client.stop_run(StopRunRequest { run_id }).await?.run.unwrap_or_default();
-    done(&run, &format!("{} is {}.", run.run_id, run.status().name()), json)
+    done(&run, &state_after_asking(&run), json)
+}
+
+/// How a run stands that has been asked to pause or to stop.
+pub(crate) fn state_after_asking(run: &Run) -> String {
+    match run.status() {
+        RunStatus::Running => format!("{} will pause once its requests in flight have finished.", run.run_id),
+        status => format!("{} is {}.", run.run_id, status.name()),
+    }
 }
 
 pub(super) async fn answer(
@@ -64,18 +68,31 @@ pub(super) async fn agent(
     json: bool,
 ) -> Outcome {
     let client = target.client()?;
-    let done = match command {
-        agent_command::Kind::Cancel(_) => "has ended",
-        agent_command::Kind::Restart(_) => "starts again",
-        agent_command::Kind::Message(_) => "will read that on its next turn",
-    };
-    let request = ControlAgentRequest { run_id: run.id, command: Some(AgentCommand { agent, kind: Some(command) }) };
-    client.control_agent(request).await?;
-    ui::say(&format!("Agent {agent} {done}.\n"));
+    let command = AgentCommand { agent, kind: Some(command) };
+    let done = agent_after_asking(&command);
+    client.control_agent(ControlAgentRequest { run_id: run.id, command: Some(command) }).await?;
+    ui::say(&format!("{done}\n"));
     if json {
         ui::print_json(&json!({ "agent": agent }))?;
     }
     Ok(Exit::Done)
+}
+
+pub(crate) fn agent_after_asking(command: &AgentCommand) -> String {
+    let done = match command.kind {
+        Some(agent_command::Kind::Cancel(_)) => "has ended",
+        Some(agent_command::Kind::Restart(_)) => "starts again",
+        Some(agent_command::Kind::Message(_)) | None => "will read that on its next turn",
+    };
+    format!("Agent {} {done}.", command.agent)
+}
+
+/// Gives the run's whole id.
+pub(crate) async fn delete(client: &Client, run_id: String, discard_work: bool) -> Result<String, Error> {
+    let run_id = client.delete_run(DeleteRunRequest { run_id, discard_work }).await?.run_id;
+    // The host tools' copy of its transcripts, which most runs do not have.
+    export::folder_of(&Folders::find()?.run_folders(), &run_id).map(std::fs::remove_dir_all);
+    Ok(run_id)
 }
 
 pub(super) async fn remove(target: &Target, ids: Vec<String>, discard_work: bool, json: bool) -> Outcome {
@@ -83,16 +100,13 @@ pub(super) async fn remove(target: &Target, ids: Vec<String>, discard_work: bool
     let (mut deleted, mut exit) = (Vec::new(), Exit::Done);
     for run_id in ids {
         let run = if discard_work { kept::get(&client, run_id.clone()).await.ok() } else { None };
-        match client.delete_run(DeleteRunRequest { run_id, discard_work }).await {
-            Ok(response) => {
+        match delete(&client, run_id, discard_work).await {
+            Ok(run_id) => {
                 kept::delete_branches(target, &run.unwrap_or_default().worktrees)?;
-                ui::say(&format!("Deleted {}.\n", response.run_id));
-                // The host tools' copy of its transcripts, which most runs do not have.
-                export::folder_of(&Folders::find()?.run_folders(), &response.run_id).map(std::fs::remove_dir_all);
-                deleted.push(response.run_id);
+                ui::say(&format!("Deleted {run_id}.\n"));
+                deleted.push(run_id);
             }
-            Err(status) => {
-                let Error { exit: code, message } = status.into();
+            Err(Error { exit: code, message }) => {
                 ui::complain(&message);
                 exit = code;
             }

@@ -6,7 +6,7 @@ use convoke_proto::{
     DeleteWorkflowRequest, DescribeServerRequest, GetSourceRequest, ListRunsRequest, SaveWorkflowRequest,
     SavedWorkflow, Scope,
 };
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::current_folder;
 use crate::{
@@ -114,7 +114,7 @@ pub(super) async fn workflows(target: &Target, command: Option<WorkflowsCommand>
             match (json, script) {
                 (true, _) => ui::print_json(&json::Workflow::from(&workflow))?,
                 (_, true) => ui::print_result(&Value::from(source).to_string())?,
-                _ => ui::print_text(&describe(&workflow, Palette::stdout()))?,
+                _ => ui::print_text(&report::workflow(&workflow, Palette::stdout()))?,
             }
         }
         Some(WorkflowsCommand::Rm { name, scope }) => {
@@ -173,24 +173,4 @@ fn as_json(workflow: &SavedWorkflow, of_team: bool) -> json::Workflow<'_> {
     let mut listed = json::Workflow::from(workflow);
     listed.scope = if of_team { "team" } else { listed.scope };
     listed
-}
-
-fn describe(workflow: &SavedWorkflow, palette: Palette) -> String {
-    let SavedWorkflow { name, description, when_to_use, path, parameters_json, .. } = workflow;
-    let mut out =
-        format!("{}: {}\n{}\n", palette.bold(text::line(name)), text::line(description), palette.dim(text::line(path)));
-    if !when_to_use.is_empty() {
-        out += &format!("\nWhen to use it: {}\n", text::line(when_to_use));
-    }
-    let parameters: Map<_, _> = serde_json::from_str(parameters_json.as_deref().unwrap_or("{}")).unwrap_or_default();
-    let row = |(key, declared): (&String, &Value)| {
-        let traits = text::dotted([
-            if declared["required"] == true { "required".into() } else { String::new() },
-            if declared["words"].is_string() { "plain words".into() } else { String::new() },
-            declared.get("default").map(|default| format!("default {default}")).unwrap_or_default(),
-        ]);
-        let about = text::line(declared["description"].as_str().unwrap_or_default());
-        [format!("  {}", text::line(key)), about, palette.dim(text::line(&traits))]
-    };
-    if parameters.is_empty() { out } else { out + "\n" + &text::table(parameters.iter().map(row)) }
 }

@@ -7,6 +7,7 @@ pub(crate) mod text;
 pub(crate) mod transcript;
 
 use std::{
+    cell::RefCell,
     fmt::Display,
     io::{self, BufWriter, IsTerminal, Write},
 };
@@ -25,6 +26,10 @@ use crate::{
 pub(crate) struct Palette(bool);
 
 impl Palette {
+    pub(crate) const fn new(is_coloured: bool) -> Self {
+        Self(is_coloured)
+    }
+
     pub(crate) fn stdout() -> Self {
         Self(console::colors_enabled())
     }
@@ -62,8 +67,20 @@ impl Palette {
     }
 }
 
+tokio::task_local! {
+    static OVERHEARD: RefCell<String>;
+}
+
+/// Does some work, and gives what it said in place of writing that.
+pub(crate) async fn overhear<T>(work: impl Future<Output = T>) -> (T, String) {
+    OVERHEARD.scope(RefCell::default(), async { (work.await, OVERHEARD.with(RefCell::take)) }).await
+}
+
 /// Writes to standard error. If nobody reads it any more, the run goes on regardless.
 pub(crate) fn say(text: &str) {
+    if OVERHEARD.try_with(|said| said.borrow_mut().push_str(&console::strip_ansi_codes(text))).is_ok() {
+        return;
+    }
     if logs::is_json() {
         return logs::message(text);
     }

@@ -71,7 +71,7 @@ fn read_lines() -> mpsc::UnboundedReceiver<String> {
 }
 
 /// An empty line takes the default, and a number picks from the list unless it is itself one of the choices.
-fn interpret(question: &Question, line: &str) -> String {
+pub(crate) fn interpret(question: &Question, line: &str) -> String {
     let line = line.trim();
     let as_text = Value::from(line).to_string();
     let is_choice = question.choices_json.iter().any(|choice| *choice == line || *choice == as_text);

@@ -1,9 +1,10 @@
 //! Runs, agents and plans, written out for people.
 
 use convoke_proto::{
-    Agent, AgentStatus, Counts, DRY_RUNNER, FailedCall, KeptWork, OpenQuestion, PauseReason, QuestionKind, ResumePlan,
-    Run, RunStatus, now_ms,
+    Agent, AgentStatus, Counts, DRY_RUNNER, FailedCall, KeptWork, OpenQuestion, PauseReason, Phase, QuestionKind,
+    ResumePlan, Run, RunStatus, SavedWorkflow, now_ms,
 };
+use serde_json::{Map, Value};
 
 use super::{Palette, text};
 
@@ -38,12 +39,36 @@ pub(crate) fn note(note: &str, palette: Palette) -> String {
 }
 
 pub(crate) fn status(run: &Run, palette: Palette) -> String {
+    status_with(run, run.failures.len(), palette)
+}
+
+/// For a run whose failures are only counted. What it needs from a person comes before its status.
+pub(crate) fn standing(run: &Run, failures: usize, palette: Palette) -> String {
+    match run.pause.as_ref().map(|pause| pause.reason()) {
+        _ if run.status().is_finished() => status_with(run, failures, palette),
+        _ if !run.questions.is_empty() => palette.warn("needs an answer"),
+        Some(PauseReason::UsageLimit) => palette.warn("out of quota"),
+        _ => status_with(run, failures, palette),
+    }
+}
+
+pub(crate) fn run_icon(run: &Run, failures: usize, palette: Palette) -> String {
+    match run.status() {
+        RunStatus::Completed if failures > 0 => palette.warn("✓"),
+        RunStatus::Completed => icon(AgentStatus::Done, palette),
+        RunStatus::Running => icon(AgentStatus::Running, palette),
+        RunStatus::Failed => icon(AgentStatus::Error, palette),
+        RunStatus::Aborted => icon(AgentStatus::Skipped, palette),
+        RunStatus::Paused | RunStatus::Interrupted => palette.warn("⏸"),
+        RunStatus::Unspecified => icon(AgentStatus::Queued, palette),
+    }
+}
+
+fn status_with(run: &Run, failures: usize, palette: Palette) -> String {
     let name = run.status().name();
     let status = match run.status() {
-        RunStatus::Completed if run.failures.is_empty() => palette.good(name),
-        RunStatus::Completed => {
-            palette.warn(format!("completed with {}", text::counted(run.failures.len(), "failure")))
-        }
+        RunStatus::Completed if failures == 0 => palette.good(name),
+        RunStatus::Completed => palette.warn(format!("completed with {}", text::counted(failures, "failure"))),
         RunStatus::Running if run.pause.is_some() => palette.warn("pausing"),
         RunStatus::Running => palette.busy(name),
         RunStatus::Failed => palette.bad(name),
@@ -82,23 +107,25 @@ pub(crate) fn phases(run: &Run, palette: Palette) -> Vec<[String; 3]> {
     if run.phases.iter().all(|phase| phase.title.is_empty()) {
         return Vec::new();
     }
-    let row = |phase: &convoke_proto::Phase| {
-        let (tally, title) = (phase.counts.unwrap_or_default(), phase_name(&phase.title));
-        let status = match tally {
-            Counts { total: 0, .. } => return [palette.dim(format!("· {title}")), String::new(), String::new()],
-            Counts { running: 1.., .. } => AgentStatus::Running,
-            Counts { queued: 1.., .. } => AgentStatus::Queued,
-            Counts { error: 1.., .. } => AgentStatus::Error,
-            Counts { skipped: 1.., .. } => AgentStatus::Skipped,
-            _ => AgentStatus::Done,
-        };
-        [
-            format!("{} {title}", icon(status, palette)),
-            counts(tally, palette),
-            text::spend(&phase.usage.unwrap_or_default()),
-        ]
+    let row = |it: &Phase| {
+        let tally = it.counts.filter(|tally| tally.total > 0).map(|tally| counts(tally, palette));
+        [phase(it, palette), tally.unwrap_or_default(), text::spend(&it.usage.unwrap_or_default())]
     };
     run.phases.iter().map(row).collect()
+}
+
+/// A phase's icon and name.
+pub(crate) fn phase(phase: &Phase, palette: Palette) -> String {
+    let title = phase_name(&phase.title);
+    let status = match phase.counts.unwrap_or_default() {
+        Counts { total: 0, .. } => return palette.dim(format!("· {title}")),
+        Counts { running: 1.., .. } => AgentStatus::Running,
+        Counts { queued: 1.., .. } => AgentStatus::Queued,
+        Counts { error: 1.., .. } => AgentStatus::Error,
+        Counts { skipped: 1.., .. } => AgentStatus::Skipped,
+        _ => AgentStatus::Done,
+    };
+    format!("{} {title}", icon(status, palette))
 }
 
 fn phase_name(title: &str) -> String {
@@ -164,13 +191,19 @@ pub(crate) fn kept_work(kept: &[KeptWork], palette: Palette) -> String {
 pub(crate) fn question(open: &OpenQuestion, palette: Palette) -> String {
     let question = open.question.clone().unwrap_or_default();
     let mut out = format!("{} {}\n", palette.warn("?"), palette.bold(text::block(&question.prompt)));
-    for (position, choice) in question.choices_json.iter().enumerate() {
-        out += &format!(
-            "  {}) {}\n",
-            position + 1,
-            text::line(&serde_json::from_str(choice).unwrap_or_else(|_| choice.clone()))
-        );
+    for (position, json) in question.choices_json.iter().enumerate() {
+        out += &format!("  {}) {}\n", position + 1, choice(json));
     }
+    let terms = question_terms(open);
+    if terms.is_empty() { out } else { format!("{out}  {}\n", palette.dim(terms)) }
+}
+
+pub(crate) fn choice(json: &str) -> String {
+    text::line(&serde_json::from_str(json).unwrap_or_else(|_| json.to_owned()))
+}
+
+pub(crate) fn question_terms(open: &OpenQuestion) -> String {
+    let question = open.question.clone().unwrap_or_default();
     let hints = [
         (question.kind() == QuestionKind::Confirm).then(|| "yes or no".to_owned()),
         question.default_json.map(|default| format!("default {}", text::fit(&default, 60))),
@@ -178,8 +211,7 @@ pub(crate) fn question(open: &OpenQuestion, palette: Palette) -> String {
             .timeout_ms
             .map(|timeout| format!("within {}", text::duration((open.asked_at_ms + timeout).saturating_sub(now_ms())))),
     ];
-    let hints = text::dotted(hints.into_iter().flatten());
-    if hints.is_empty() { out } else { format!("{out}  {}\n", palette.dim(hints)) }
+    text::dotted(hints.into_iter().flatten())
 }
 
 /// How a run came to rest, all that went wrong in it, and what to do next.
@@ -288,4 +320,25 @@ pub(crate) fn plan(plan: &ResumePlan, palette: Palette) -> String {
         out += &text::indent(&plan.changed_paths.join("\n"), "  ");
     }
     out
+}
+
+/// What a saved workflow does, and what it takes.
+pub(crate) fn workflow(workflow: &SavedWorkflow, palette: Palette) -> String {
+    let SavedWorkflow { name, description, when_to_use, path, parameters_json, .. } = workflow;
+    let mut out =
+        format!("{}: {}\n{}\n", palette.bold(text::line(name)), text::line(description), palette.dim(text::line(path)));
+    if !when_to_use.is_empty() {
+        out += &format!("\nWhen to use it: {}\n", text::line(when_to_use));
+    }
+    let parameters: Map<_, _> = serde_json::from_str(parameters_json.as_deref().unwrap_or("{}")).unwrap_or_default();
+    let row = |(key, declared): (&String, &Value)| {
+        let traits = text::dotted([
+            if declared["required"] == true { "required".into() } else { String::new() },
+            if declared["words"].is_string() { "plain words".into() } else { String::new() },
+            declared.get("default").map(|default| format!("default {default}")).unwrap_or_default(),
+        ]);
+        let about = text::line(declared["description"].as_str().unwrap_or_default());
+        [format!("  {}", text::line(key)), about, palette.dim(text::line(&traits))]
+    };
+    if parameters.is_empty() { out } else { out + "\n" + &text::table(parameters.iter().map(row)) }
 }

@@ -27,7 +27,15 @@ pub(crate) fn line(text: &str) -> String {
 /// The same, in at most `width` columns.
 pub(crate) fn fit(text: &str, width: usize) -> String {
     let start = &text[..text.floor_char_boundary(width * 8)];
-    truncate_str(&line(start), width, "…").into_owned()
+    cut(&line(start), width)
+}
+
+/// A line that is already safe, and may have colours, in at most `width` columns.
+pub(crate) fn cut(line: &str, width: usize) -> String {
+    if measure_text_width(line) <= width {
+        return line.to_owned();
+    }
+    truncate_str(line, width, if width > 0 { "…" } else { "" }).into_owned()
 }
 
 pub(crate) fn indent(text: &str, by: &str) -> String {
@@ -60,14 +68,18 @@ pub(crate) fn cost(usage: &Usage) -> String {
     }
 }
 
+/// The cost, where no heading says that it is one.
+pub(crate) fn priced(usage: &Usage) -> String {
+    if usage.known_cost().is_none() && usage.cost == 0.0 { "cost unknown".into() } else { cost(usage) }
+}
+
 /// Tokens and cost, or nothing if nothing was spent.
 pub(crate) fn spend(usage: &Usage) -> String {
     if *usage == Usage::default() {
         return String::new();
     }
     let at_least = if usage.unreported { "at least " } else { "" };
-    let cost = if usage.known_cost().is_none() && usage.cost == 0.0 { "cost unknown".into() } else { cost(usage) };
-    format!("{at_least}{} tokens · {cost}", tokens(usage.total()))
+    format!("{at_least}{} tokens · {}", tokens(usage.total()), priced(usage))
 }
 
 pub(crate) fn duration(ms: u64) -> String {

@@ -1,14 +1,11 @@
 //! One agent, and its transcript as it grows.
 
-use std::time::Duration;
-
 use axum::{extract::Path, http::HeaderMap, response::sse::Event};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use convoke_proto::{self as proto, MessageSource, control_service_server::ControlService, transcript_entry::Kind};
 use futures::TryStreamExt;
 use serde::Serialize;
 use serde_json::Value;
-use similar::TextDiff;
 use utoipa::ToSchema;
 
 use crate::{
@@ -16,9 +13,6 @@ use crate::{
     http::{Session, error::Reply, sse},
     json::{Agent, Answer, Embedded, Usage, filled},
 };
-
-/// After this long, a diff that is longer than it need be will do.
-const DIFF_PATIENCE: Duration = Duration::from_millis(20);
 
 #[derive(Serialize, ToSchema)]
 struct AgentUpdate<'a> {
@@ -117,22 +111,12 @@ pub(in crate::http) struct ToolCall<'a> {
 impl<'a> From<&'a proto::ToolCall> for ToolCall<'a> {
     fn from(call: &'a proto::ToolCall) -> Self {
         let arguments: Value = serde_json::from_str(&call.arguments_json).unwrap_or_default();
-        let text = |name: &str| arguments.get(name)?.as_str();
-        let sides = match call.name.as_str() {
-            "edit" => text("old_string").zip(text("new_string")),
-            "write" => text("content").map(|content| ("", content)),
-            _ => None,
-        };
-        let diff = sides.map(|(old, new)| {
-            let diff = TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(old, new);
-            diff.unified_diff().missing_newline_hint(false).to_string()
-        });
         Self {
             id: &call.id,
             name: &call.name,
             arguments: &call.arguments_json,
-            path: text("path").map(Into::into),
-            diff,
+            path: arguments["path"].as_str().map(Into::into),
+            diff: crate::edit_as_diff(&call.name, &arguments),
         }
     }
 }
