@@ -58,7 +58,5 @@ async fn the_coordinators_of_a_team_share_a_pool_that_expires() {
     let team = Team::new();
     let _worker = team.worker("w", &[]);
     check_sharing(&team, &team.server, &team.another_coordinator()).await;
-    let mut ask = team.program("redis-cli");
-    let life = ask.args(["-u", &team.redis.url(), "TTL", "convoke:pool:admin/turn"]).output().unwrap();
-    assert!(String::from_utf8(life.stdout).unwrap().trim().parse::<i64>().unwrap() > 29 * 24 * 3600);
+    assert!(team.redis.ask::<i64>(&["TTL", "convoke:pool:admin/turn"]) > 29 * 24 * 3600);
 }
