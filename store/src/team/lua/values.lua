@@ -59,7 +59,7 @@ define('swap_state', WRITES, function(args)
   return 1
 end)
 
-define('charge_pool', FREES, function(args)
+define('charge_pool', WRITES, function(args)
   local key, spender, output, unreported, life_ms = pool(args[1]), args[2], args[3], args[4], args[5]
   local others, before, marked = {}, '0', ''
   local shares = call('HGETALL', key)
