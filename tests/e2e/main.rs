@@ -23,6 +23,7 @@ mod mcp;
 mod metrics;
 #[cfg(target_os = "linux")]
 mod namespaces;
+mod navigator;
 mod pools;
 mod resume;
 mod server;

@@ -13,9 +13,9 @@ use rustix::{
 
 use crate::harness::*;
 
-struct Terminal {
-    master: File,
-    child: Child,
+pub(crate) struct Terminal {
+    pub(crate) master: File,
+    pub(crate) child: Child,
     /// Everything written to it, and how much of that has been looked at.
     written: Vec<u8>,
     seen: usize,
@@ -24,18 +24,22 @@ struct Terminal {
 #[allow(clippy::unwrap_used, reason = "a test that cannot be set up should fail")]
 impl Terminal {
     fn run(project: &Project, body: &str, environment: &[(&str, &str)]) -> Self {
+        Self::start(project, &["run", &project.script(body)], environment)
+    }
+
+    pub(crate) fn start(project: &Project, arguments: &[&str], environment: &[(&str, &str)]) -> Self {
         let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
         rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC).unwrap();
         grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
         tcsetwinsize(&master, Winsize { ws_row: 30, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
         let name = ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
         let end = || File::options().read(true).write(true).open(&name).unwrap();
-        let mut command = project.command(&["run", &project.script(body)]);
+        let mut command = project.command(arguments);
         command.env("TERM", "xterm").envs(environment.iter().copied()).stdin(end()).stdout(end()).stderr(end());
         Self { master: master.into(), child: command.spawn().unwrap(), written: Vec::new(), seen: 0 }
     }
 
-    fn expect(&mut self, text: &str) {
+    pub(crate) fn expect(&mut self, text: &str) {
         loop {
             if let Some(at) = self.written[self.seen..].windows(text.len()).position(|window| window == text.as_bytes())
             {
@@ -46,6 +50,11 @@ impl Terminal {
             assert!(count > 0, "{text:?} never appeared in:\n{}", String::from_utf8_lossy(&self.written));
             self.written.extend(&chunk[..count]);
         }
+    }
+
+    pub(crate) fn press(&mut self, keys: &str, expected: &str) {
+        self.master.write_all(keys.as_bytes()).unwrap();
+        self.expect(expected);
     }
 
     fn answer(&mut self, after: &str, line: &str) {

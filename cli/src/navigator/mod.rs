@@ -6,7 +6,11 @@ mod feeds;
 mod keys;
 mod paint;
 mod panel;
+#[cfg(test)]
+mod samples;
 mod screens;
+#[cfg(test)]
+mod snapshot;
 mod terminal;
 
 use std::{future::pending, sync::Arc, time::Duration};

@@ -191,3 +191,33 @@ fn tokens(usage: Usage) -> String {
         cached => format!("{} tokens + {} cached", text::tokens(fresh(usage)), text::tokens(cached)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::navigator::{samples, snapshot::assert_snapshot};
+
+    fn following(run: Run, now: u64) -> Progress {
+        let mut progress = Progress::default();
+        progress.hear(samples::news(Run { usage: None, ..run.clone() }, Vec::new()), now - 30_000);
+        progress.hear(samples::news(run, samples::agents()), now - 4_000);
+        progress
+    }
+
+    #[test]
+    fn it_shows_the_runs_that_are_going_and_counts_the_finished() {
+        // At the spinner's first step.
+        let now = now_ms() / 2000 * 2000 + 10_000;
+        let statuses = [("audit", RunStatus::Running), ("port", RunStatus::Paused), ("old", RunStatus::Failed)];
+        let [running, paused, failed] = statuses.map(|(name, status)| following(samples::run(name, status, 1), now));
+        let draw = |runs: &[&Progress], width, mode| draw(runs, width, mode, now, Palette::new(true));
+        assert_eq!(draw(&[&failed], 80, PanelMode::Compact), [""; 0]);
+        let panels = [
+            draw(&[&running, &paused, &failed], 100, PanelMode::Compact),
+            draw(&[&running], 120, PanelMode::Detailed { max_agents: 8 }),
+            draw(&[&running], 40, PanelMode::Detailed { max_agents: 1 }),
+        ];
+        assert_snapshot("panel", &panels);
+        assert_eq!(running.tokens_per_second(now + 7_000), None);
+    }
+}

@@ -109,12 +109,13 @@ impl Screen {
         write(ENTER).map(|()| screen)
     }
 
-    /// Writes only the lines that have changed.
+    /// Writes only the lines that have changed. Each is erased first, since terminals differ on how wide an emoji is.
     fn show(&mut self, lines: Vec<String>) -> io::Result<()> {
         let changed = lines.iter().enumerate().filter(|(row, line)| self.shown.get(*row) != Some(line));
-        let update: String = changed.map(|(row, line)| format!("\x1b[{};1H{line}", row + 1)).collect();
+        let update: String = changed.map(|(row, line)| format!("\x1b[{};1H\x1b[2K{line}", row + 1)).collect();
         self.shown = lines;
-        write(&update)
+        // Marked as one update, so that nothing flickers.
+        if update.is_empty() { Ok(()) } else { write(&format!("\x1b[?2026h{update}\x1b[?2026l")) }
     }
 }
 

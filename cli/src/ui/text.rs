@@ -35,7 +35,9 @@ pub(crate) fn cut(line: &str, width: usize) -> String {
     if measure_text_width(line) <= width {
         return line.to_owned();
     }
-    truncate_str(line, width, if width > 0 { "…" } else { "" }).into_owned()
+    // It counts by character, and an emoji can be wider than the sum of its parts.
+    let mut tries = (1..=width).rev().map(|width| truncate_str(line, width, "…"));
+    tries.find(|cut| measure_text_width(cut) <= width).unwrap_or_default().into_owned()
 }
 
 pub(crate) fn indent(text: &str, by: &str) -> String {
@@ -129,6 +131,7 @@ mod tests {
     fn nothing_in_outside_text_reaches_the_terminal_as_a_command() {
         assert_eq!(block("a\x1b[2J\r\nb\u{9b}\u{202e}\rc"), "a\\u001b[2J\nb\\u009b\\u202e\\u000dc");
         assert_eq!(fit("one\n  two 宽宽宽", 11), "one two 宽…");
+        assert!(measure_text_width(&cut(&"❤️".repeat(9), 6)) <= 6);
     }
 
     #[test]

@@ -81,7 +81,7 @@ impl Screens {
             return field(buffer, area, " /", &search);
         }
         let (mut hints, last) = match &self.dialog {
-            Some(dialog) => (dialog.hints().to_vec(), None),
+            Some(dialog) => (dialog.hints(), None),
             None => (self.hints(), Some("? help")),
         };
         let search = (!search.is_empty() && last.is_some()).then(|| INK.warn(format!("/{}", text::fit(&search, 20))));

@@ -57,6 +57,7 @@ impl Screens {
                 Some(open) => Step::Ask(Dialog::answer(id, open)),
                 None => Step::Refuse(format!("{id} has no open question.")),
             },
+            'c' if run.live && !run.questions.is_empty() => Step::Refuse(format!("{id} needs an answer. Press a.")),
             'c' | 'r' if run.live => Step::Refuse(format!("{id} is still going. Pause it or stop it first.")),
             'c' if is_finished => {
                 confirm(format!("Resume {id} as a new run? Its finished work is reused."), Action::Resume(id))

@@ -158,13 +158,14 @@ impl Dialog {
         })
     }
 
-    pub(super) fn hints(&self) -> &'static [&'static str] {
-        match self.purpose {
+    pub(super) fn hints(&self) -> Vec<&'static str> {
+        let hints: &[&str] = match self.purpose {
             _ if self.is_yes_or_no() => &["y yes", "n no", "Esc cancel"],
             Purpose::Save { .. } => &["Enter save", "↑↓ where", "Esc cancel"],
             _ if self.typed.is_some() => &["Enter send", "Esc cancel"],
             _ => &["Enter answer", "↑↓ choose", "Esc cancel"],
-        }
+        };
+        hints.iter().copied().chain((!self.prompt.position().is_empty()).then_some("PgDn read on")).collect()
     }
 
     /// The rows that it would like.

@@ -10,8 +10,12 @@ use crate::{navigator::paint::INK, ui::text};
 pub(super) fn value(json: &str) -> String {
     match (serde_json::from_str(json), convoke_coordinator::json::prose(json)) {
         (Ok(Value::String(prose)), _) => markdown(&prose),
-        (Ok(value), Some(report)) => format!("{}\n{}", markdown(&report), text::block(&format!("{value:#}"))),
-        (Ok(value), None) => text::block(&format!("{value:#}")),
+        (Ok(Value::Object(mut rest)), Some(report)) => {
+            rest.retain(|_, field| *field != report);
+            let rest = (!rest.is_empty()).then(|| format!("\n{:#}", Value::Object(rest)));
+            markdown(&report) + &text::block(&rest.unwrap_or_default())
+        }
+        (Ok(value), _) => text::block(&format!("{value:#}")),
         (Err(_), _) => text::block(json),
     }
 }

@@ -10,6 +10,8 @@ mod markup;
 mod pager;
 mod pages;
 mod run;
+#[cfg(test)]
+mod tests;
 
 use ratatui::layout::Rect;
 

@@ -139,10 +139,15 @@ impl Pager {
     }
 }
 
-/// At least one row. Later rows keep the line's indent.
+/// At least one row. Later rows start under the first's text, past its indent, bullet or number.
 fn wrap(line: &str, width: usize) -> Vec<Line<'static>> {
     let line = line.replace('\t', "    ");
-    let indent = " ".repeat((line.len() - line.trim_start_matches(' ').len()).min(width / 3));
+    if line.len() <= width && !line.contains('\x1b') {
+        return vec![Line::raw(line)];
+    }
+    let plain = console::strip_ansi_codes(&line);
+    let margin = plain.chars().take_while(|c| c.is_ascii_digit() || " .•│".contains(*c)).enumerate();
+    let indent = " ".repeat(margin.filter(|(_, c)| *c == ' ').last().map_or(0, |(at, _)| at + 1).min(width / 3));
     let options = Options::new(width.max(2)).subsequent_indent(&indent).wrap_algorithm(WrapAlgorithm::FirstFit);
     let rows = styled(&textwrap::fill(&line, options));
     if rows.is_empty() { vec![Line::default()] } else { rows }
