@@ -100,6 +100,11 @@ pub(super) struct Plan {
 }
 
 impl Ledger {
+    /// Nobody can renew while the store is away, and their requests are in flight all the same.
+    pub(super) fn after_outage(&mut self, now: Micros) {
+        self.processes.values_mut().for_each(|process| process.expires = now + EXPIRY);
+    }
+
     pub(super) fn step(&mut self, visit: Visit<impl Iterator<Item = u64>>) -> Plan {
         let Visit { process, limits, now, mut in_flight, returned, waiting } = visit;
         let own = self.processes.remove(&process);

@@ -69,6 +69,7 @@ impl Limiter {
             in_flight: 0,
             returned: Vec::new(),
             listed: false,
+            store_was_away: false,
         };
         tokio::spawn(clerk.serve(errands));
         Self(sender)
@@ -118,6 +119,7 @@ struct Clerk {
     in_flight: u32,
     returned: Vec<Returned>,
     listed: bool,
+    store_was_away: bool,
 }
 
 impl Clerk {
@@ -156,7 +158,8 @@ impl Clerk {
             || !self.queue.is_empty()
             || self.returned.iter().any(|it| self.limits.tokens_per_minute.is_some() || newsworthy(it));
         let plan = if needs_store { Some(self.visit().await) } else { None };
-        if let Some(Err(StoreError::Unreachable { .. })) = plan {
+        self.store_was_away = matches!(plan, Some(Err(StoreError::Unreachable { .. })));
+        if self.store_was_away {
             return Some(OUTAGE_POLL);
         }
         self.in_flight -= self.returned.drain(..).len() as u32;
@@ -189,11 +192,15 @@ impl Clerk {
 
     async fn visit(&self) -> Result<Plan, StoreError> {
         let name = ledger_name(&self.provider);
+        let began = now();
         loop {
             let stored = self.state.load(&name).await?;
             // Limits are about the last few minutes, so a value that cannot be read is simply begun again.
             let before: Ledger = serde_json::from_slice(&stored.bytes).unwrap_or_default();
             let mut ledger = before.clone();
+            if self.store_was_away || now() > began + RENEWAL {
+                ledger.after_outage(now());
+            }
             let plan = ledger.step(Visit {
                 process: self.process,
                 limits: self.limits,

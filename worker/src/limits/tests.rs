@@ -100,3 +100,12 @@ fn rates_are_shared_and_follow_real_usage() {
     assert_eq!(per_minute(Limits { requests_per_minute: Some(600), ..Limits::default() }), 600);
     assert_eq!(per_minute(Limits { tokens_per_minute: Some(60_000), ..Limits::default() }), 20);
 }
+
+#[test]
+fn permits_outlast_an_outage_of_the_store() {
+    let mut world = World::new(Limits { concurrent: Some(2), ..Limits::default() });
+    assert_eq!(world.visit(0, &[], 2), 2);
+    world.now += 60 * SECOND;
+    world.ledger.after_outage(world.now);
+    assert_eq!(world.visit(1, &[], 2), 0);
+}
