@@ -22,7 +22,9 @@ pub mod workspace;
 
 pub use acp::{RunnerConfig, RunnerState, Runners, relay};
 pub use limits::provider_status;
-pub use providers::{Api, ModelConfig, ProviderConfig, ProviderConfigError, Providers, USUAL_KEY_VARIABLES};
+pub use providers::{
+    Api, LentModel, Loan, ModelConfig, ProviderConfig, ProviderConfigError, Providers, USUAL_KEY_VARIABLES,
+};
 pub use sandbox::{Host as SandboxHost, Leeway, is_inside_agent};
 pub use tools::{McpServerConfig, SharedTools, WebConfig};
 pub use worker::{Worker, WorkerConfig};

@@ -16,7 +16,7 @@ pub struct RunnerConfig {
     pub(super) env: BTreeMap<String, String>,
     pub(super) pass_env: Vec<String>,
     pub(super) allow_write: Vec<String>,
-    model: Option<String>,
+    pub model: Option<String>,
     tiers: BTreeMap<String, String>,
 }
 

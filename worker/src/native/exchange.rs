@@ -172,6 +172,7 @@ impl Session<'_> {
                 ErrorCode::ProviderAuthFailed,
                 match &self.provider.key_variable {
                     Some(variable) => format!("{name} rejected the key in {variable}: {detail}"),
+                    None if self.provider.key.is_some() => format!("{name} rejected your agent host's key: {detail}"),
                     None => {
                         format!("{name} wants a key. Name its variable as api_key_env in [providers.{name}]: {detail}")
                     }

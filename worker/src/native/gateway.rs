@@ -34,7 +34,9 @@ impl Gateways {
     /// A gateway is made on first use, since loading certificates is slow.
     pub(super) fn to(&self, provider: &Provider) -> Result<Arc<Gateway>, Halt> {
         let mut open = locked(&self.open);
-        if let Some(gateway) = open.get(&provider.name) {
+        // A lent provider's address and key can change under one name.
+        let route = format!("{:?}", (&provider.name, provider.api, &provider.base_url, &provider.key));
+        if let Some(gateway) = open.get(&route) {
             return Ok(gateway.clone());
         }
         let client = Client::new(provider).map_err(|why| {
@@ -42,7 +44,7 @@ impl Gateways {
         })?;
         let limiter = Limiter::new(&provider.name, provider.limits, self.state.clone());
         let gateway = Arc::new(Gateway { client, limiter, fuses: Mutex::default() });
-        open.insert(provider.name.clone(), gateway.clone());
+        open.insert(route, gateway.clone());
         Ok(gateway)
     }
 }

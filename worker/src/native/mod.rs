@@ -55,7 +55,9 @@ impl Native {
         control.proceed()?;
         let model =
             spec.model.as_ref().ok_or_else(|| Halt::failed(ErrorCode::ModelNotFound, "the call has no model"))?;
-        let provider = self.providers.serving(model)?;
+        let successor = self.providers.successor();
+        let providers = successor.as_deref().unwrap_or(&self.providers);
+        let provider = providers.serving(model)?;
         let gateway = self.gateways.to(provider)?;
         let fuse = gateway.fuse(&job.run_id);
         let schema = schemas.compile(&spec.schema_json)?;
@@ -98,7 +100,7 @@ impl Native {
             spec,
             model,
             provider,
-            facts: self.providers.facts(model),
+            facts: providers.facts(model),
             gateway: &gateway,
             fuse,
             schema: schema.as_deref(),

@@ -2,11 +2,15 @@
 
 mod builtin;
 mod config;
+mod loan;
 mod models;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
 
 use convoke_proto::{ErrorCode, Failure, Model, ProviderOffer};
 use reqwest::Url;
@@ -16,6 +20,7 @@ pub(crate) use self::models::{ModelFacts, Reasoning};
 pub use self::{
     builtin::USUAL_KEY_VARIABLES,
     config::{Api, ModelConfig, ProviderConfig, ProviderConfigError},
+    loan::{LentModel, Loan},
 };
 
 #[derive(Clone)]
@@ -23,6 +28,7 @@ pub struct Providers {
     /// In order of preference for the default model.
     list: Vec<Provider>,
     overrides: BTreeMap<String, ModelFacts>,
+    successor: Arc<Mutex<Option<Arc<Self>>>>,
 }
 
 // No `Debug`, since it holds a key.
@@ -65,7 +71,7 @@ impl Providers {
             })
             .collect::<Result<_, _>>()?;
 
-        let mut providers = Self { list, overrides: BTreeMap::new() };
+        let mut providers = Self { list, overrides: BTreeMap::new(), successor: Arc::default() };
         for (name, config) in models {
             let facts = match name.split_once('/').filter(|(provider, _)| providers.get(provider).is_some()) {
                 Some((provider, id)) => ModelFacts::built_in(provider, id).overridden(&config),
@@ -117,7 +123,9 @@ impl Providers {
 
     /// The provider of `model`, if it can be called.
     pub(crate) fn serving(&self, model: &Model) -> Result<&Provider, Failure> {
-        let provider = self.get(&model.provider).ok_or_else(|| {
+        // A lent provider may have several addresses, each for some of its models.
+        let listing = self.list.iter().find(|it| it.name == model.provider && it.models.contains(&model.id));
+        let provider = listing.or_else(|| self.get(&model.provider)).ok_or_else(|| {
             let (name, known) = (&model.provider, self.names());
             let message = format!("{model} names an unknown provider. Add [providers.{name}], or use one of {known}");
             Failure::new(ErrorCode::ModelNotFound, message)

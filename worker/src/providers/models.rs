@@ -9,10 +9,10 @@ const TABLE: &str = include_str!("models.txt");
 /// US dollars per million tokens.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Prices {
-    input: f64,
-    output: f64,
-    cache_read: Option<f64>,
-    cache_write: Option<f64>,
+    pub(super) input: f64,
+    pub(super) output: f64,
+    pub(super) cache_read: Option<f64>,
+    pub(super) cache_write: Option<f64>,
 }
 
 impl Prices {
