@@ -149,7 +149,7 @@ pub(crate) enum Command {
     },
     /// Give an agent host the tools `workflow` and `workflow_control`, over MCP on standard input and output
     Mcp(McpArgs),
-    /// Register `convoke mcp` with an agent host, and install the skills for writing workflows
+    /// Give an agent host `convoke mcp` or a plugin, and install the skills for writing workflows
     Setup(SetupArgs),
     /// Check that a workflow could run here, and say how to mend what would stop it
     Doctor {
@@ -162,6 +162,13 @@ pub(crate) enum Command {
     /// The background half of --detach
     #[command(hide = true)]
     Host,
+    /// What an agent host's plugin starts and talks to
+    #[command(hide = true)]
+    Bridge {
+        /// Print the tools and commands that a plugin registers
+        #[arg(long)]
+        manifest: bool,
+    },
     /// The MCP server that an ACP agent is told to start
     #[command(hide = true)]
     ToolRelay { socket: PathBuf },

@@ -12,8 +12,8 @@ use std::{
 use convoke_coordinator::{ControlConfig, MemoryPool, Mode, Models, RunnerModels, SandboxLimits, UserFolders};
 use convoke_proto::Limits;
 use convoke_worker::{
-    McpServerConfig, ModelConfig, ProviderConfig, Providers, RunnerConfig, Runners, SharedTools, USUAL_KEY_VARIABLES,
-    WebConfig,
+    Loan, McpServerConfig, ModelConfig, ProviderConfig, Providers, RunnerConfig, Runners, SharedTools,
+    USUAL_KEY_VARIABLES, WebConfig,
 };
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Deserializer, de};
@@ -98,6 +98,8 @@ pub(crate) struct Config {
     limits: LimitsConfig,
     #[serde(skip)]
     omp: OmpSettings,
+    #[serde(skip)]
+    loans: Vec<Loan>,
 }
 
 /// What a worker has besides its providers.
@@ -149,6 +151,27 @@ impl Config {
         }
     }
 
+    /// For a process whose providers are yet to be lent, and by which omp's tiers cannot be judged.
+    pub(crate) fn before_loans(mut self) -> Self {
+        self.omp.tiers.clear();
+        self
+    }
+
+    /// With an agent host's providers, and with its conversation's `model` on `runner`, unless the user chose a runner.
+    pub(crate) fn with_loans(mut self, loans: Vec<Loan>, conversation: Option<(&str, String)>) -> Self {
+        self.loans = loans;
+        match conversation {
+            Some((convoke_proto::NATIVE_RUNNER, model)) => self.model = Some(model),
+            Some((runner, model)) => {
+                self.runner.get_or_insert_with(|| runner.into());
+                let medium = self.tiers.get("medium").or(self.omp.tiers.get("medium")).cloned();
+                self.runners.entry(runner.into()).or_default().model = medium.or(Some(model));
+            }
+            None => {}
+        }
+        self
+    }
+
     fn parse(text: &str, path: &Path) -> Result<Self, Error> {
         // The error names the line without quoting it, since a key may have been pasted there.
         toml::from_str(text).map_err(|error| {
@@ -190,8 +213,9 @@ impl Config {
         let installed = runners.iter().filter(|(_, runner)| runner.missing.is_none());
         let agents: String =
             installed.map(|(name, _)| format!("- use {name}, with its own login: --runner {name}\n  ")).collect();
-        let providers = Providers::new(self.providers, self.models, |name| env::var(name).ok())
+        let mut providers = Providers::new(self.providers, self.models, |name| env::var(name).ok())
             .map_err(|error| folders.fault(error))?;
+        providers.borrow(self.loans);
         let setup_hint = format!(
             "no model is configured. Do one of these:\n  \
              {agents}- set a key: {}\n  \

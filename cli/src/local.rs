@@ -5,7 +5,7 @@ use std::{env, path::PathBuf, sync::Arc};
 use convoke_coordinator::{Control, ControlConfig, Mode};
 use convoke_proto::Limits;
 use convoke_store::EmbeddedStore;
-use convoke_worker::{Leeway, Worker, workspace::team::Depot};
+use convoke_worker::{Leeway, Providers, Worker, workspace::team::Depot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
@@ -34,15 +34,31 @@ pub(crate) fn embedded(
     leeway: Leeway,
     shutdown: CancellationToken,
 ) -> Result<(Control, JoinHandle<()>), Error> {
+    let (control, worker, _) = assemble(Config::load(&Folders::find()?)?, mode, leeway, shutdown)?;
+    Ok((control, worker))
+}
+
+/// Also gives the worker's providers, to be superseded once an agent host has lent its own.
+pub(crate) fn control_for_host() -> Result<(Control, Providers), Error> {
+    let config = Config::load(&Folders::find()?)?.before_loans();
+    let (control, _, providers) = assemble(config, Mode::Local, Leeway::UNLIMITED, CancellationToken::new())?;
+    Ok((control, providers))
+}
+
+fn assemble(
+    config: Config,
+    mode: Mode,
+    leeway: Leeway,
+    shutdown: CancellationToken,
+) -> Result<(Control, JoinHandle<()>, Providers), Error> {
     let folders = Folders::find()?;
-    let config = Config::load(&folders)?;
     let equipment = config.equipment(&folders)?;
     let (config, providers) = config.split(&folders)?;
     let parts = Parts::open(&folders, equipment.secret_variables(&providers))?;
 
     let runner_folders = leeway.writable.iter().cloned().chain(project_folder()).collect();
     // Each run's own concurrency is the limit.
-    let worker = parts.files.worker_config(providers, equipment, Limits::MAX_CONCURRENCY, leeway);
+    let worker = parts.files.worker_config(providers.clone(), equipment, Limits::MAX_CONCURRENCY, leeway);
     let working = Worker::new(worker, Arc::new(parts.store.clone())).run(parts.store.clone(), shutdown);
     let worker = tokio::spawn(async {
         if let Err(error) = working.await {
@@ -51,7 +67,7 @@ pub(crate) fn embedded(
             std::process::exit(1);
         }
     });
-    Ok((parts.control(ControlConfig { mode, runner_folders, ..config }), worker))
+    Ok((parts.control(ControlConfig { mode, runner_folders, ..config }), worker, providers))
 }
 
 /// The current folder, unless it is plainly no project: a service manager starts programs in `/` or the home folder.

@@ -19,7 +19,11 @@ const MAX_CONCURRENCY: u64 = 16;
 pub(crate) struct OmpSettings {
     pub(crate) limits: Limits,
     pub(crate) excluded_tools: Vec<String>,
-    tiers: BTreeMap<String, String>,
+    pub(crate) tiers: BTreeMap<String, String>,
+    /// The keys that only a plugin reads, as they were written.
+    pub(crate) others: Map<String, Value>,
+    /// The files that a changed setting goes into: the global one, and the project's if it has one.
+    pub(crate) files: Vec<PathBuf>,
     pub(crate) web: Web,
     /// What was left out, each with its file and line.
     pub(crate) problems: Vec<String>,
@@ -54,6 +58,7 @@ impl OmpSettings {
             // omp makes a folder for each one that it has run in, so the nearest may hold no settings.
             let of_project = user.omp_projects(cwd).into_iter().find(|folder| folder.join("settings.json").exists());
             for folder in [home.clone()].into_iter().chain(of_project) {
+                settings.files.push(folder.join("settings.json"));
                 settings.open(folder.join("settings.json")).inspect(|file| settings.take_settings(file));
             }
             settings.open(home.join("model-tiers.json")).inspect(|file| settings.take_tiers(file));
@@ -103,7 +108,7 @@ impl OmpSettings {
         None
     }
 
-    /// Each key replaces the one before it whole, `web` too. Other keys are omp's own business.
+    /// Each key replaces the one before it whole, `web` too.
     fn take_settings(&mut self, file: &File) {
         for (key, value) in &file.fields {
             let written = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
@@ -127,7 +132,10 @@ impl OmpSettings {
                 ),
                 "excludeSubagentTools" => (names(value).map(|it| self.excluded_tools = it), "a list of names"),
                 "web" => (value.is_object().then(|| self.web = Web::of(value)), "an object"),
-                _ => continue,
+                _ => {
+                    self.others.insert(key.clone(), value.clone());
+                    continue;
+                }
             };
             if taken.is_none() {
                 self.problems.push(file.ignored(key, expected));

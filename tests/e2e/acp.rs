@@ -2,20 +2,19 @@
 
 #![allow(clippy::unwrap_used, reason = "a test that cannot be set up should fail")]
 
-use std::{collections::BTreeSet, fs::File, io, path::Path};
+use std::{collections::BTreeSet, fs::File, io};
 
 use crate::{
     cluster::{Team, Worker},
     collector::Collector,
     harness::*,
+    omp::{OMP, configure},
     traces::tree,
 };
 
-const OMP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/omp/bin");
 const SCHEMA: &str = "const schema = { type: 'object', properties: { n: { type: 'integer' } }, required: ['n'] };";
 
 fn with_omp() -> Project {
-    assert!(Path::new(OMP).join("omp").exists(), "omp is not installed. Run tests/omp/install");
     let project = Project::new();
     let quiet =
         "OMP_SKIP_SETUP = '1', OTEL_SDK_DISABLED = 'true', AWS_EC2_METADATA_DISABLED = 'true', DO_NOT_TRACK = '1'";
@@ -23,18 +22,7 @@ fn with_omp() -> Project {
         project.state.join("config.toml"),
         format!("[runners.omp]\nenv = {{ {quiet} }}\ntiers.small = 'm2:high'"),
     );
-    project.write("../home/.omp/agent/config.yml", include_str!("../omp/config.yml"));
-    let model = |id: &str, reasoning: bool| {
-        let cost = json!({ "input": 1, "output": 2, "cacheRead": 0, "cacheWrite": 0 });
-        json!({ "id": id, "name": id, "reasoning": reasoning, "contextWindow": 128_000, "maxTokens": 4096, "cost": cost })
-    };
-    let provider = json!({
-        "baseUrl": project.model.base_url(Api::OpenAiChat),
-        "auth": "none",
-        "api": "openai-completions",
-        "models": [model("m1", false), model("m2", true)],
-    });
-    project.write("../home/.omp/agent/models.yml", json!({ "providers": { "mock": provider } }).to_string());
+    configure(&project, json!({ "auth": "none" }));
     project
 }
 

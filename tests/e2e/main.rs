@@ -24,6 +24,7 @@ mod metrics;
 #[cfg(target_os = "linux")]
 mod namespaces;
 mod navigator;
+mod omp;
 mod pools;
 mod resume;
 mod server;

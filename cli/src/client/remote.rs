@@ -23,7 +23,7 @@ pub(crate) type Connection = InterceptedService<Channel, Bearer>;
 
 #[derive(Clone)]
 pub(crate) struct Remote {
-    url: Arc<str>,
+    pub(crate) url: Arc<str>,
     channel: Channel,
     bearer: Bearer,
 }

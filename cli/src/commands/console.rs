@@ -9,7 +9,7 @@ use std::{
 use convoke_coordinator::http::Console;
 use tokio::process::Command;
 
-use crate::{exit::Error, omp_settings::Web, ui};
+use crate::{exit::Error, omp_settings::Web};
 
 /// Which console to serve. Asking for a browser overrides a setting that turns the console off.
 pub(super) fn files(web: &Web, is_asked_for: bool) -> Result<Console, Error> {
@@ -35,8 +35,8 @@ pub(super) fn url(scheme: &str, mut address: SocketAddr, token: Option<&str>) ->
 }
 
 /// Opens a browser, if the user is at this machine's screen.
-pub(super) fn open(url: &str) {
-    let give_up = |why: &str| ui::say(&format!("No browser was opened: {why}.\n"));
+pub(super) fn open(url: &str, say: impl Fn(&str) + Send + 'static) {
+    let give_up = move |why: &str| say(&format!("No browser was opened: {why}.\n"));
     let any_is_set = |names: [&str; 2]| names.iter().any(|name| env::var_os(name).is_some_and(|it| !it.is_empty()));
     if any_is_set(["SSH_CONNECTION", "SSH_TTY"]) {
         return give_up("this is an SSH session. Forward the port with `ssh -L`, and open the address yourself");

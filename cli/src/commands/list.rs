@@ -87,7 +87,7 @@ pub(super) async fn list(target: &Target, args: ListArgs, json: bool) -> Outcome
     Ok(Exit::Done)
 }
 
-fn row(run: &Run, palette: Palette) -> [String; 8] {
+pub(super) fn row(run: &Run, palette: Palette) -> [String; 8] {
     let (counts, usage) = (run.counts.unwrap_or_default(), run.usage.unwrap_or_default());
     [
         run.run_id.clone(),

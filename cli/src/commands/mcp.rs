@@ -10,10 +10,9 @@ use std::{
 };
 
 use clap::Args;
-use convoke_coordinator::host_tools::{self, Backend, Call, Definition, HostTools};
-use convoke_proto::{resume_run_response::Outcome as Resumed, *};
+use convoke_coordinator::host_tools::{self, Call, Definition, HostTools, Manner};
 use convoke_worker::is_inside_agent;
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures::FutureExt;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
@@ -25,15 +24,11 @@ use rmcp::{
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tonic::Status;
 
-use super::{current_folder, run::Launch, upload::WorkspaceFlags};
+use super::{current_folder, run::Launch, tool_backend::Host, upload::WorkspaceFlags};
 use crate::{
     Outcome,
-    client::{
-        Client, News, Target,
-        catalog::{find_workflow, merged, own_workflows, team_workflows},
-    },
+    client::Target,
     config::Folders,
     daemon,
     exit::{Error, Exit},
@@ -62,8 +57,14 @@ pub(super) async fn mcp(target: &Target, McpArgs { cwd, workspace }: McpArgs) ->
     if stdin().is_terminal() {
         ui::say("Waiting for an MCP host on standard input. `convoke setup` registers this with one.\n");
     }
-    let host = Host { target: target.clone(), client: target.client()?, workspace };
-    let tools = Arc::new(HostTools::new(host, current_folder()?, Folders::find()?.run_folders()));
+    let (client, target) = (target.client()?, target.clone());
+    let launcher = Arc::new(move |mut launch: Launch| {
+        let target = target.clone();
+        launch.options().workspace = Some((&workspace).into());
+        async move { launch.in_background(&target).await }.boxed()
+    });
+    let host = Host { client, launcher };
+    let tools = Arc::new(HostTools::new(host, current_folder()?, Folders::find()?.run_folders(), Manner::Polled));
     let (leaving, calls) = (daemon::prepare()?, TaskTracker::new());
     let server = Server { tools, leaving: leaving.clone(), calls: calls.clone() };
     let serve = async {
@@ -101,7 +102,7 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         // An agent of a run starts the servers that its user has registered, and must not start workflows.
-        let offered = host_tools::definitions().into_iter().filter(|_| !is_inside_agent());
+        let offered = host_tools::definitions(Manner::Polled).into_iter().filter(|_| !is_inside_agent());
         Ok(ListToolsResult::with_all_items(offered.map(tool).collect()))
     }
 
@@ -158,82 +159,4 @@ async fn report_progress(
         }
     }
     std::future::pending().await
-}
-
-/// The Control service as the command line has it.
-struct Host {
-    target: Target,
-    client: Client,
-    workspace: WorkspaceFlags,
-}
-
-impl Host {
-    async fn launch(&self, mut launch: Launch) -> Result<ResumeRunResponse, Status> {
-        let (Launch::Start(StartRunRequest { options, .. }) | Launch::Resume(ResumeRunRequest { options, .. })) =
-            &mut launch;
-        options.get_or_insert_default().workspace = Some((&self.workspace).into());
-        launch.in_background(&self.target).await.map_err(|error| Status::failed_precondition(error.message))
-    }
-}
-
-impl Backend for Host {
-    async fn start_run(&self, request: StartRunRequest) -> Result<StartRunResponse, Status> {
-        let started = self.launch(Launch::Start(request)).await?.outcome;
-        let Some(Resumed::Run(run)) = started else { return Err(Status::internal("the run did not start")) };
-        Ok(StartRunResponse { run: Some(run) })
-    }
-
-    async fn resume_run(&self, request: ResumeRunRequest) -> Result<ResumeRunResponse, Status> {
-        self.launch(Launch::Resume(request)).await
-    }
-
-    async fn get_run(&self, request: GetRunRequest) -> Result<GetRunResponse, Status> {
-        self.client.get_run(request).await
-    }
-
-    async fn list_runs(&self, request: ListRunsRequest) -> Result<ListRunsResponse, Status> {
-        self.client.list_runs(request).await
-    }
-
-    async fn pause_run(&self, request: PauseRunRequest) -> Result<PauseRunResponse, Status> {
-        self.client.pause_run(request).await
-    }
-
-    async fn stop_run(&self, request: StopRunRequest) -> Result<StopRunResponse, Status> {
-        self.client.stop_run(request).await
-    }
-
-    async fn answer_checkpoint(&self, request: AnswerCheckpointRequest) -> Result<AnswerCheckpointResponse, Status> {
-        self.client.answer_checkpoint(request).await
-    }
-
-    async fn list_workflows(&self, request: ListWorkflowsRequest) -> Result<ListWorkflowsResponse, Status> {
-        let own = own_workflows(&request.cwd)?.list(request.with_scripts);
-        let team = if let Some(remote) = self.client.remote() { team_workflows(remote).await? } else { Vec::new() };
-        Ok(ListWorkflowsResponse { workflows: merged(own.workflows, team).into_iter().map(|it| it.0).collect(), ..own })
-    }
-
-    async fn get_workflow(
-        &self,
-        GetWorkflowRequest { name, cwd }: GetWorkflowRequest,
-    ) -> Result<GetWorkflowResponse, Status> {
-        Ok(GetWorkflowResponse { workflow: Some(find_workflow(self.client.remote(), &name, &cwd).await?) })
-    }
-
-    async fn watch_run(
-        &self,
-        request: WatchRunRequest,
-    ) -> Result<BoxStream<'static, Result<WatchRunResponse, Status>>, Status> {
-        let news = self.client.follow(&request.run_id, request.cursor, true);
-        Ok(news
-            .try_filter_map(async |news| Ok(if let News::Run(response) = news { Some(*response) } else { None }))
-            .boxed())
-    }
-
-    async fn export_run(
-        &self,
-        request: ExportRunRequest,
-    ) -> Result<BoxStream<'static, Result<ExportRunResponse, Status>>, Status> {
-        self.client.export_run(request).await
-    }
 }

@@ -1,5 +1,6 @@
 //! The commands. Each is a few calls to the Control service, and what to print of the answer.
 
+mod bridge;
 mod check;
 mod console;
 mod detach;
@@ -17,6 +18,7 @@ mod serve;
 mod setup;
 pub(crate) mod steer;
 mod tokens;
+mod tool_backend;
 pub(crate) mod upload;
 mod worker;
 mod workers;
@@ -53,6 +55,7 @@ pub(crate) async fn execute(Cli { command, json, target }: Cli) -> Outcome {
     match command {
         Command::Run { workflow, flags } => run::run(target, &workflow, flags, json).await,
         Command::Resume(args) => run::resume(target, args, json).await,
+        Command::Bridge { manifest } => bridge::bridge(target, manifest).await,
         Command::Host => detach::host().await,
         Command::ToolRelay { socket } => convoke_worker::relay(&socket).map(|()| Exit::Done).map_err(Error::failed),
         Command::Check { workflow } => check::check(target, &workflow, json).await,

@@ -28,6 +28,11 @@ pub(crate) enum Launch {
 }
 
 impl Launch {
+    pub(super) fn options(&mut self) -> &mut RunOptions {
+        let (Self::Start(StartRunRequest { options, .. }) | Self::Resume(ResumeRunRequest { options, .. })) = self;
+        options.get_or_insert_default()
+    }
+
     /// Leaves the run to the server, or else to a process of its own.
     pub(crate) async fn in_background(mut self, target: &Target) -> Result<ResumeRunResponse, Error> {
         upload::prepare(target, &mut self).await?;

@@ -117,7 +117,7 @@ pub(super) async fn serve(args: ServeArgs, json: bool) -> Outcome {
         ui::say(&format!("Console: {}\n", console::url(scheme, address, shows_token.then_some(secret.trim()))));
     }
     if has_console && (args.open || web.open == Some(true)) {
-        console::open(&console::url(scheme, address, Some(secret.trim())));
+        console::open(&console::url(scheme, address, Some(secret.trim())), ui::say);
     }
     announce(&format!("{scheme}://{address}"), token_file.as_deref(), json)?;
     let served = Server { control, admin_token, services, routes, tls }.serve(listener, shutdown).await;
@@ -150,7 +150,7 @@ async fn load_tls(chain: &Path, key: &Path) -> Result<Tls, Error> {
     })
 }
 
-fn admin_token(secret: &str, source: &str) -> Result<AdminToken, Error> {
+pub(super) fn admin_token(secret: &str, source: &str) -> Result<AdminToken, Error> {
     AdminToken::new(secret).map_err(|why| {
         Error::refused(format!("the token in {source} will not do: {why}. `openssl rand -hex 32` makes a good one"))
     })

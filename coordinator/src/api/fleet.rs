@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
-    sync::{Arc, PoisonError},
+    sync::Arc,
 };
 
 use convoke_proto::{ListWorkersResponse, Model, ProviderStatus, WorkerStatus};
@@ -36,7 +36,7 @@ impl Control {
             let (models, known) = (self.config.models.with_workers(&present, &workers), self.config.is_priced.clone());
             let priced: HashSet<_> = workers.into_iter().flat_map(|worker| worker.priced_models).collect();
             let is_priced = Arc::new(move |model: &Model| known(model) || priced.contains(&model.to_string()));
-            *self.models.write().unwrap_or_else(PoisonError::into_inner) = (Arc::new(models), is_priced);
+            self.set_models(Arc::new(models), is_priced);
         }
         Ok(())
     }

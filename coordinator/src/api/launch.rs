@@ -238,6 +238,7 @@ impl Control {
         if self.is_server() {
             self.stretches.watch(&run_id, Arc::downgrade(&stopwatch));
         }
+        self.note_hosted(&run_id, true);
         on_script_thread(move || {
             let _span = tracing::info_span!("run", id = run_id).entered();
             let (workspaces, pools) = (control.workspaces.clone(), control.runs.clone());
@@ -251,7 +252,9 @@ impl Control {
                 }
                 Err(cause) => control.set_fault(&run_id, cause),
             }
+            control.note_hosted(&run_id, false);
         })
+        .inspect_err(|_| self.note_hosted(&view.run_id, false))
         .map_err(Error::internal)?;
         Ok(view)
     }

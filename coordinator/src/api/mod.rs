@@ -26,7 +26,7 @@ mod watch_list;
 mod workspace;
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError, RwLock},
 };
@@ -82,6 +82,7 @@ pub struct Control {
     faults: Arc<Mutex<HashMap<String, String>>>,
     folds: folds::Folds,
     last_listing: watch_list::LastListing,
+    hosted: tokio::sync::watch::Sender<BTreeMap<String, bool>>,
 }
 
 impl Control {
@@ -96,6 +97,23 @@ impl Control {
             faults: Arc::default(),
             folds: Default::default(),
             last_listing: Arc::default(),
+            hosted: Default::default(),
+        }
+    }
+
+    /// For the runs that start or continue from now on.
+    pub fn set_models(&self, models: Arc<Models>, is_priced: PriceCheck) {
+        *self.models.write().unwrap_or_else(PoisonError::into_inner) = (models, is_priced);
+    }
+
+    /// Each run that has lived in this process, with whether it does now. A server, which has no end, keeps no list.
+    pub fn hosted(&self) -> tokio::sync::watch::Receiver<BTreeMap<String, bool>> {
+        self.hosted.subscribe()
+    }
+
+    fn note_hosted(&self, run_id: &str, is_here: bool) {
+        if !self.is_server() {
+            self.hosted.send_modify(|runs| _ = runs.insert(run_id.into(), is_here));
         }
     }
 

@@ -2,13 +2,15 @@
 
 use serde_json::{Value, json};
 
+use super::Manner;
+
 pub(super) const WORKFLOW: &str = "workflow";
 pub(super) const CONTROL: &str = "workflow_control";
 
 pub struct Definition {
     pub name: &'static str,
     pub title: &'static str,
-    pub description: &'static str,
+    pub description: String,
     pub input_schema: Value,
     pub output_schema: Value,
 }
@@ -31,9 +33,9 @@ return { notes }; // plain JSON
 agent(prompt, {label, schema, tier, model, agentType, readOnly, isolation: 'worktree'}) gives text, or an object that \
 fits `schema`, or null if it failed. An agent knows only its prompt. parallel(thunks) waits for all; \
 pipeline(items, ...stages) takes each item through the stages. Also log(), checkpoint(), workflow(name, args) and \
-budget. There are no imports, files, timers, Date.now() or Math.random().
+budget. There are no imports, files, timers, Date.now() or Math.random().";
 
-By default this returns a runId at once, and nothing tells you when the run ends: call workflow_control with `wait`. \
+const AFTERWARDS: &str = "\
 Always tell the user of `failures` and of `worktrees`. To mend or extend a run, edit the file at its scriptPath, and \
 pass that with `resumeFromRunId`: finished calls that are unchanged are not paid for again.";
 
@@ -49,7 +51,20 @@ running. It gives the result.
 - resume: goes on from a pause, a crash, a failure or a stop, and reuses the finished work. It may give a new runId.
 Each run lists its `allowedActions`.";
 
-pub fn definitions() -> [Definition; 2] {
+pub fn definitions(manner: Manner) -> [Definition; 2] {
+    let (ending, background) = match manner {
+        Manner::Polled => (
+            "By default this returns a runId at once, and nothing tells you when the run ends: call workflow_control \
+             with `wait`.",
+            "True",
+        ),
+        Manner::Delivered => {
+            ("By default this returns a runId at once, and the result arrives later as a message. Do not poll.", "True")
+        }
+        Manner::Jobs | Manner::Foreground => ("By default this waits for the run, and gives its result.", "False"),
+    };
+    let background =
+        format!("{background} by default. With false the call waits for the result, and cancelling it pauses the run.");
     let field = |kind: &str, description: &str| json!({ "type": kind, "description": description });
     let at_least =
         |least: u32, description: &str| json!({ "type": "integer", "minimum": least, "description": description });
@@ -66,7 +81,7 @@ pub fn definitions() -> [Definition; 2] {
         "name": field("string", "A saved or built-in workflow."),
         "meta": field("object", "`{ name, description }`, for a script that does not declare it."),
         "args": any("The script's `args`: any JSON value."),
-        "background": field("boolean", "True by default. With false the call waits for the result, and cancelling it pauses the run."),
+        "background": field("boolean", &background),
         "run_in_background": field("boolean", "The same as `background`."),
         "resumeFromRunId": field("string", "Reuse this run's finished calls. What you leave out, script and args too, stays as it was."),
         "reuse": reuse,
@@ -112,14 +127,14 @@ pub fn definitions() -> [Definition; 2] {
         Definition {
             name: WORKFLOW,
             title: "Run a workflow",
-            description: WORKFLOW_DESCRIPTION,
+            description: format!("{WORKFLOW_DESCRIPTION}\n\n{ending} {AFTERWARDS}"),
             input_schema: json!({ "type": "object", "properties": workflow }),
             output_schema: json!({ "type": "object", "properties": run }),
         },
         Definition {
             name: CONTROL,
             title: "Follow and steer workflow runs",
-            description: CONTROL_DESCRIPTION,
+            description: CONTROL_DESCRIPTION.into(),
             input_schema: json!({ "type": "object", "properties": control, "required": ["action"] }),
             output_schema: json!({ "type": "object", "properties": answer, "required": ["action", "result"] }),
         },

@@ -10,7 +10,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use tonic::Status;
 
-use super::{Backend, Result};
+use super::{Backend, Manner, Result};
 use crate::{catalog::script_of, read_script};
 
 pub(super) enum Launch {
@@ -80,12 +80,12 @@ impl WorkflowInput {
         read(arguments)
     }
 
-    pub(super) fn background(&self) -> Result<bool> {
+    pub(super) fn background(&self, manner: Manner) -> Result<bool> {
         match (self.background, self.run_in_background) {
             (Some(one), Some(other)) if one != other => {
                 Err(Status::invalid_argument("`background` and `run_in_background` disagree. Give one"))
             }
-            (one, other) => Ok(one.or(other).unwrap_or(true)),
+            (one, other) => Ok(manner != Manner::Foreground && one.or(other).unwrap_or(manner != Manner::Jobs)),
         }
     }
 

@@ -10,16 +10,20 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use convoke_proto::{control_service_server::ControlService, resume_run_response::Outcome as Resumed, *};
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Status};
 
-pub use self::definitions::{Definition, definitions};
 use self::{
     definitions::{CONTROL, WORKFLOW},
     files::Files,
     input::{Launch, WorkflowInput},
+};
+pub use self::{
+    definitions::{Definition, definitions},
+    summary::{gist, headline, receipt},
 };
 
 type Result<T> = std::result::Result<T, Status>;
@@ -61,11 +65,26 @@ backend! {
     }
 }
 
+/// How a host learns that a run has ended.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "lowercase")]
+pub enum Manner {
+    /// Its model asks.
+    Polled,
+    /// The result is put into the conversation, and the run's questions are put to the user.
+    Delivered,
+    /// Calls wait by default, and a background run is one of the host's own jobs.
+    Jobs,
+    /// The host ends with its turn, so every call waits.
+    Foreground,
+}
+
 /// The tools as the host of one project has them.
 pub struct HostTools<B> {
     backend: Arc<B>,
     cwd: String,
     files: Arc<Files>,
+    manner: Manner,
 }
 
 /// What a transport knows of one call.
@@ -85,8 +104,8 @@ pub struct Reply {
 
 impl<B: Backend> HostTools<B> {
     /// Each run gets a folder in `run_folders`, with files that a model can read and edit.
-    pub fn new(backend: B, cwd: String, run_folders: PathBuf) -> Self {
-        Self { backend: Arc::new(backend), cwd, files: Arc::new(Files::new(run_folders)) }
+    pub fn new(backend: B, cwd: String, run_folders: PathBuf, manner: Manner) -> Self {
+        Self { backend: Arc::new(backend), cwd, files: Arc::new(Files::new(run_folders)), manner }
     }
 
     /// `None` if there is no such tool. Drive this to its end: a call that is abandoned still has its run to pause.
@@ -102,9 +121,19 @@ impl<B: Backend> HostTools<B> {
         }
     }
 
+    /// What to tell a conversation of a run that has come to rest. A result that is only data is cut to `data_chars`.
+    pub async fn delivery(&self, run_id: &str, data_chars: usize) -> Result<Reply> {
+        let mut run = self.get(run_id).await?;
+        let (result, receipt) = (run.result_json.take(), receipt(&run));
+        let mut reply = self.report(&run, None, Vec::new()).await;
+        reply.text += &summary::delivered(&run, result.as_deref(), data_chars);
+        reply.details["receipt"] = receipt.into();
+        Ok(reply)
+    }
+
     async fn workflow(&self, arguments: Map<String, Value>, call: &Call) -> Result<Reply> {
         let input = WorkflowInput::read(arguments)?;
-        let (background, own_file) = (input.background()?, input.own_file(&self.cwd));
+        let (background, own_file) = (input.background(self.manner)?, input.own_file(&self.cwd));
         let (mut run, mut notes) = match input.launch(&*self.backend, &self.cwd).await? {
             Launch::Start(request) => (self.backend.start_run(request).await?.run.unwrap_or_default(), Vec::new()),
             Launch::Resume(request) => self.resume(request).await?,
@@ -143,7 +172,7 @@ impl<B: Backend> HostTools<B> {
                 .await?;
             while let Some(run) = news.try_next().await?.and_then(|response| response.run) {
                 call.progress.send_replace(summary::headline(&run));
-                if !run.questions.is_empty() {
+                if !run.questions.is_empty() && self.manner != Manner::Delivered {
                     break;
                 }
             }
@@ -166,6 +195,6 @@ impl<B: Backend> HostTools<B> {
     async fn report(&self, run: &Run, own_file: Option<PathBuf>, mut notes: Vec<String>) -> Reply {
         let written = self.files.write(&*self.backend, run).await;
         let folder = written.map_err(|status| notes.push(status.message().into())).ok();
-        summary::report(run, folder.as_deref(), own_file, notes)
+        summary::report(run, folder.as_deref(), own_file, notes, self.manner)
     }
 }

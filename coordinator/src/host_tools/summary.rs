@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use convoke_proto::{DRY_RUNNER, Run, RunStatus};
+use convoke_proto::{DRY_RUNNER, PauseReason, Run, RunStatus};
 use serde_json::{Value, json};
 
-use super::Reply;
+use super::{Manner, Reply};
 use crate::{export::SCRIPT, json};
 
 /// Hosts refuse a tool's output at about 25,000 tokens.
@@ -29,7 +29,7 @@ pub(super) fn allowed_actions(run: &Run) -> Vec<&'static str> {
     actions.into_iter().filter_map(|(action, allowed)| allowed.then_some(action)).collect()
 }
 
-pub(super) fn headline(run: &Run) -> String {
+pub fn headline(run: &Run) -> String {
     let counts = run.counts.unwrap_or_default();
     let status = match (run.status(), run.failures.len()) {
         (RunStatus::Running, _) if run.pause.is_some() => "is pausing".into(),
@@ -80,7 +80,13 @@ pub(super) fn brief(run: &Run) -> Value {
     })
 }
 
-pub(super) fn report(run: &Run, folder: Option<&Path>, own_file: Option<PathBuf>, notes: Vec<String>) -> Reply {
+pub(super) fn report(
+    run: &Run,
+    folder: Option<&Path>,
+    own_file: Option<PathBuf>,
+    notes: Vec<String>,
+    manner: Manner,
+) -> Reply {
     let mut listed = Run { result_json: None, ..run.clone() };
     listed.failures.truncate(ITEMS_LISTED);
     listed.worktrees.truncate(ITEMS_LISTED);
@@ -99,7 +105,7 @@ pub(super) fn report(run: &Run, folder: Option<&Path>, own_file: Option<PathBuf>
     let script = own_file.or_else(|| Some(folder?.join(SCRIPT)));
     whole["scriptPath"] = json!(script.map(|path| path.display().to_string()));
     whole["transcriptDir"] = json!(folder.map(|path| path.display().to_string()));
-    whole["next"] = json!(next_step(run));
+    whole["next"] = json!(next_step(run, manner));
     for key in ["error", "failures", "worktrees", "questions", "notes", "scriptPath", "transcriptDir", "next"] {
         match &whole[key] {
             Value::Null => continue,
@@ -123,13 +129,54 @@ pub(super) fn report(run: &Run, folder: Option<&Path>, own_file: Option<PathBuf>
             details["resultPreview"] = format!("{preview}\n{more}").into();
         }
     }
+    if manner != Manner::Polled && (run.status() != RunStatus::Completed || run.result_json.is_some()) {
+        details["receipt"] = receipt(run).into();
+    }
     let is_error = matches!(run.status(), RunStatus::Failed | RunStatus::Aborted | RunStatus::Interrupted);
     Reply { text, details, is_error }
 }
 
-fn next_step(run: &Run) -> Option<String> {
+/// Names a rest that a conversation must be told of, once. A reply that tells of it carries the same name.
+pub fn receipt(run: &Run) -> Option<String> {
+    let lacks_quota = run.pause.as_ref().is_some_and(|pause| pause.reason() == PauseReason::UsageLimit);
+    match run.status() {
+        status if status.is_finished() => Some(format!("{}:{}", run.run_id, status.name())),
+        RunStatus::Paused if lacks_quota && !run.live => Some(format!("{}:paused:{}", run.run_id, run.updated_at_ms)),
+        _ => None,
+    }
+}
+
+/// What a delivery adds to the report of a run without its result.
+pub(super) fn delivered(run: &Run, result: Option<&str>, data_chars: usize) -> String {
+    let cost = run.usage.and_then(|usage| usage.known_cost()).map_or("unknown".into(), |cost| format!("${cost:.4}"));
+    let seconds = run.updated_at_ms.saturating_sub(run.started_at_ms) as f64 / 1000.0;
+    let mut text = format!("\nworkflow: {}, cost: {cost}, seconds: {seconds:.1}", Value::from(run.name.as_str()));
+    if let Some(pause) = run.pause.as_ref().filter(|pause| !pause.detail.is_empty()) {
+        text += &format!("\npaused: {}", cut(&pause.detail, MESSAGE_BYTES));
+    }
+    let Some(result) = result else { return text };
+    let value = serde_json::from_str::<Value>(result).ok();
+    let field = |key| value.as_ref()?[key].as_str().filter(|text| !text.trim().is_empty());
+    let whole = value.as_ref().and_then(Value::as_str);
+    let (shown, is_all) =
+        match whole.or_else(|| ["verdict", "report", "summary", "synthesis"].into_iter().find_map(field)) {
+            Some(prose) => (cut(prose, PAGE_BYTES), whole.is_some() && prose.len() <= PAGE_BYTES),
+            None => {
+                let data = value.as_ref().map_or_else(|| result.to_owned(), |value| format!("{value:#}"));
+                let bytes = data.char_indices().nth(data_chars).map_or(data.len(), |(at, _)| at);
+                (cut(&data, bytes), bytes == data.len())
+            }
+        };
+    let more = if is_all { "" } else { "\nworkflow_control with `result` gives the whole result." };
+    format!("{text}\nresult:\n{shown}{more}")
+}
+
+fn next_step(run: &Run, manner: Manner) -> Option<String> {
     let mend = "pass scriptPath (edited, if need be) and resumeFromRunId to `workflow`. Finished calls are reused.";
     Some(match run.status() {
+        _ if run.live && run.pause.is_none() && manner == Manner::Delivered => {
+            "The result will arrive in this conversation by itself. Do not wait or poll for it.".into()
+        }
         status if !status.is_finished() && !run.questions.is_empty() => {
             "Put the question to the user, then call workflow_control with `answer`.".into()
         }
@@ -162,7 +209,7 @@ fn as_text(json: &str) -> String {
 }
 
 /// The part of a result that was written for people, if it has one.
-fn gist(json: &str) -> String {
+pub fn gist(json: &str) -> String {
     json::prose(json).unwrap_or_else(|| as_text(json))
 }
 

@@ -1,7 +1,8 @@
-//! `setup`: registering `convoke mcp` with an agent host, and installing the skills for it.
+//! `setup`: giving an agent host `convoke mcp` or a plugin, and installing the skills for it.
 
 mod claude;
 mod codex;
+mod plugin;
 mod skills;
 
 use std::{
@@ -27,10 +28,10 @@ const NAME: &str = "convoke";
 pub(crate) struct SetupArgs {
     #[arg(ignore_case = true)]
     host: Host,
-    /// Take the server and the skills out again
+    /// Take the server or plugin, and the skills out again
     #[arg(long)]
     remove: bool,
-    /// Replace skills of the same names that are not Convoke's, or that have been edited
+    /// Replace skills or plugin files of the same names that are not Convoke's, or that have been edited
     #[arg(long, conflicts_with = "remove")]
     force: bool,
 }
@@ -40,6 +41,7 @@ enum Host {
     #[value(alias = "claude-code")]
     Claude,
     Codex,
+    Omp,
 }
 
 /// How a host starts the server.
@@ -64,13 +66,25 @@ pub(super) fn setup(target: &Target, SetupArgs { host, remove, force }: SetupArg
             let own = folder_in("CODEX_HOME").unwrap_or_else(|| home.join(".codex"));
             ("Codex", own.join("config.toml"), own.join("skills"))
         }
+        Host::Omp => {
+            let own = folder_in("PI_CODING_AGENT_DIR").unwrap_or_else(|| home.join(".omp/agent"));
+            ("omp", own.join("extensions").join(NAME), own.join("skills"))
+        }
     };
-    let registered = match host {
-        Host::Claude => claude::register(&settings, launcher.as_ref())?,
-        Host::Codex => codex::register(&settings, launcher.as_ref())?,
+    let mut edited = Vec::new();
+    let (what, registered) = match host {
+        Host::Claude => ("MCP server", claude::register(&settings, launcher.as_ref())?),
+        Host::Codex => ("MCP server", codex::register(&settings, launcher.as_ref())?),
+        Host::Omp => {
+            let plugin = plugin::install(&settings, "omp", launcher.as_ref(), force)
+                .map_err(|error| Error::failed(format!("cannot write {}: {error}", settings.display())))?;
+            edited = plugin.left;
+            ("plugin", plugin.changed)
+        }
     };
-    let skills = skills::install(&skills_folder, !remove, force)
+    let mut skills = skills::install(&skills_folder, !remove, force)
         .map_err(|error| Error::failed(format!("cannot write the skills in {}: {error}", skills_folder.display())))?;
+    skills.left.extend(edited);
 
     let said = |changed| match (changed, remove) {
         (true, false) => "written to",
@@ -78,7 +92,7 @@ pub(super) fn setup(target: &Target, SetupArgs { host, remove, force }: SetupArg
         (false, false) => "up to date in",
         (false, true) => "not in",
     };
-    ui::say(&text::block(&format!("The MCP server is {} {}.\n", said(registered), settings.display())));
+    ui::say(&text::block(&format!("The {what} is {} {}.\n", said(registered), settings.display())));
     ui::say(&text::block(&format!("The skills are {} {}.\n", said(skills.changed), skills_folder.display())));
     for path in &skills.left {
         let way_out = if remove { "" } else { ". --force replaces it" };

@@ -39,7 +39,7 @@ pub(super) fn install(root: &Path, wanted: bool, force: bool) -> io::Result<Inst
 }
 
 impl Installed {
-    fn update(&mut self, folder: &Path, files: &BTreeMap<String, Vec<u8>>, force: bool) -> io::Result<()> {
+    pub(super) fn update(&mut self, folder: &Path, files: &BTreeMap<String, Vec<u8>>, force: bool) -> io::Result<()> {
         let receipt = fs::read(folder.join(RECEIPT)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let on_disk = |name: &str| fs::read(folder.join(name)).ok();
         if receipt.is_none() && !force && on_disk("SKILL.md").is_some_and(|it| files.get("SKILL.md") != Some(&it)) {

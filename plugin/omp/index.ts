@@ -1,0 +1,78 @@
+// The entry that omp loads. It only registers: the rest is imported, and Convoke started, on first need.
+
+import type { ExtensionAPI, ExtensionContext, ToolDefinition } from "@oh-my-pi/pi-coding-agent";
+import manifest from "../manifest.json" with { type: "json" };
+import type { Adapter } from "./adapter.ts";
+
+/** omp loads its extensions again for each of its own subagents. */
+const LOADED = Symbol.for("convoke.loaded");
+/** Only a prompt like this is worth starting Convoke for when nobody is there. Convoke decides what it means. */
+const MAY_ARM = /ultracode|\+[\d.]/i;
+
+export default function convoke(pi: ExtensionAPI): void {
+  const isFirst = !Reflect.has(globalThis, LOADED);
+  Reflect.set(globalThis, LOADED, true);
+  const isChild = (ctx: ExtensionContext) => !isFirst && !ctx.hasUI;
+  let loaded: Promise<Adapter> | undefined;
+  const load = () => {
+    loaded ??= import("./adapter.ts").then(({ Adapter }) => new Adapter(pi, register));
+    return loaded;
+  };
+
+  function register({ name, description, words }: { name: string; description: string; words: string[] }): void {
+    pi.registerCommand(name, {
+      description,
+      getArgumentCompletions: (typed) => {
+        const fitting = words.filter((word) => word.startsWith(typed) && word !== typed && typed !== "");
+        return fitting.length ? fitting.map((word) => ({ value: word, label: word })) : null;
+      },
+      handler: async (args, ctx) => (await load()).command(ctx, name, args),
+    });
+  }
+
+  for (const command of manifest.commands) register(command);
+  for (const { name, title, description, parameters } of manifest.tools.delivered) {
+    pi.registerTool({
+      name,
+      label: title,
+      description,
+      parameters: parameters as ToolDefinition["parameters"],
+      // Without this, omp leaves a tool out of the model's list.
+      loadMode: "essential",
+      execute: async (_id, input, signal, onUpdate, ctx) => {
+        if (isChild(ctx)) throw new Error("A subagent cannot start or control workflows.");
+        const onProgress = (text: string) => onUpdate?.({ content: [{ type: "text", text }] });
+        const { text, details, isError } = await (await load()).tool(ctx, name, input, { signal, onProgress });
+        return { content: [{ type: "text", text }], details, isError };
+      },
+    });
+  }
+
+  pi.on("session_start", async (_, ctx) => {
+    if (isChild(ctx)) {
+      const isOurs = (name: string) => manifest.tools.delivered.some((tool) => tool.name === name);
+      await pi.setActiveTools(pi.getActiveTools().filter((name) => !isOurs(name)));
+    } else if (ctx.hasUI) {
+      ctx.setTimeout(async () => (await load()).open(ctx), 0);
+    } else if (process.argv.some((word) => /^\/[^\s/]+(\s|$)/.test(word))) {
+      await (await load()).commands.refresh(ctx);
+    }
+  });
+  pi.on("session_switch", async ({ reason }, ctx) => (await loaded)?.switched(ctx, reason === "fork"));
+  pi.on("session_branch", async (_, ctx) => (await loaded)?.switched(ctx, true));
+  pi.on("session_compact", async (_, ctx) => (await loaded)?.modes.compacted(ctx));
+  pi.on("session_shutdown", async () => (await loaded)?.close());
+
+  pi.on("input", async ({ text, source }, ctx) => {
+    if (source !== "extension") return (await load()).input(ctx, text);
+  });
+  pi.on("before_agent_start", async (event, ctx) => {
+    const hasModes = () =>
+      ctx.sessionManager.getBranch().some((it) => it.type === "custom" && it.customType === "convoke");
+    if (isChild(ctx) || !(loaded || MAY_ARM.test(event.prompt) || hasModes())) return;
+    return (await load()).modes.beforeStart(ctx, event);
+  });
+  pi.on("message_end", async ({ message }, ctx) => {
+    if (message.role === "assistant") await (await loaded)?.modes.replied(ctx, message);
+  });
+}
