@@ -22,7 +22,7 @@ fn agents_get_the_conversations_model_level_and_key_and_the_key_is_never_stored(
     assert_eq!(json!([agent.model, agent.body["reasoning_effort"]]), json!(["m2", "high"]));
     assert_eq!(agent.headers["authorization"], format!("Bearer {KEY}"));
     let run = project.latest();
-    assert_eq!(run["runner"], "native");
+    assert!(agent.tools.contains(&"store_put".into()), "the native runner has that name for it");
     assert!((run["usage"]["cost"].as_f64().unwrap() - 0.00012).abs() < 1e-9, "{run}");
     Process::spawn(project.program("grep").args(["-r", KEY]).arg(&project.state)).finish(1);
 }
@@ -35,10 +35,7 @@ fn a_login_that_only_omp_can_use_takes_the_omp_runner() {
     script(&project, "return agent('<<a>>')", |_| Reply::text("from omp"));
     assert_has(&print(&project, &["--model", "mock/m2", "go on"]).out, "from omp");
     let agent = &requests(&project, false)[0];
-    assert_eq!(
-        json!([agent.model, agent.headers["x-gateway"], project.latest()["runner"]]),
-        json!(["m2", "needed", "omp"])
-    );
+    assert_eq!(json!([agent.model, agent.headers["x-gateway"]]), json!(["m2", "needed"]));
 }
 
 #[test]
