@@ -79,13 +79,15 @@ pub struct Commit {
     pub undone_writes: Vec<u32>,
     pub jobs: Vec<Job>,
     pub signals: Vec<(u32, JobSignal)>,
+    /// Calls whose jobs end as suspended if they still wait for a worker. Those that have one are left alone.
+    pub withdrawn: Vec<u32>,
     /// Set by the commit that brings a run to rest, so that listing it needs no journal. The next commit clears it.
     pub summary: Option<Run>,
 }
 
 impl Commit {
     pub fn is_empty(&self) -> bool {
-        self.records.is_empty() && self.signals.is_empty()
+        self.records.is_empty() && self.signals.is_empty() && self.withdrawn.is_empty()
     }
 
     /// `None` if this commit leaves that as it was.

@@ -33,9 +33,18 @@ fn pool(state: &RunState) -> Option<(u64, PoolSpend)> {
 
 /// Why a call may not start, if it may not.
 pub(super) fn refusal(state: &RunState, spec: &AgentSpec, is_priced: &PriceCheck) -> Option<Failure> {
+    exhaustion(state, &spec.phase).or_else(|| {
+        state.limits().max_cost?;
+        let message = price_problem(is_priced, spec.model.as_ref()?, &spec.runner)?;
+        Some(Failure::new(ErrorCode::CostLimitExceeded, message))
+    })
+}
+
+/// Why no call of a phase may start, if none may.
+pub(super) fn exhaustion(state: &RunState, phase: &str) -> Option<Failure> {
     // Gaps in an earlier run's figures cannot be mended, so only this run's hold it up.
     let (limits, usage, own) = (state.limits(), state.usage_with_reused(), state.usage());
-    let in_phase = phase_spend(state, &spec.phase);
+    let in_phase = phase_spend(state, phase);
     let pool = pool(state);
     let token_budgets = [
         (limits.token_budget, usage.total(), "the token budget", "Resume with a higher --token-budget"),
@@ -74,9 +83,18 @@ pub(super) fn refusal(state: &RunState, spec: &AgentSpec, is_priced: &PriceCheck
         "a request's cost is not known, so the cost ceiling cannot be kept. Resume with --no-budget to go on without it"
             .into()
     } else {
-        price_problem(is_priced, spec.model.as_ref()?, &spec.runner)?
+        return None;
     };
     Some(Failure::new(ErrorCode::CostLimitExceeded, message))
+}
+
+/// Whether the calls of a phase are under any budget.
+pub(super) fn applies(state: &RunState, phase: &str) -> bool {
+    let limits = state.limits();
+    limits.token_budget.is_some()
+        || limits.max_cost.is_some()
+        || tightest_output_budget(state).is_some()
+        || phase_spend(state, phase).is_some()
 }
 
 pub(super) fn ceiling_is_reached(state: &RunState) -> bool {

@@ -177,7 +177,7 @@ impl OwnedRun for RedisRun {
 
     fn append(&mut self, commit: Commit) -> Result<()> {
         let (due, length) = (due_argument(commit.wake()), self.length + commit.records.len() as u64);
-        let Commit { records, restored_writes, undone_writes, jobs, signals, summary } = commit;
+        let Commit { records, restored_writes, undone_writes, jobs, signals, withdrawn, summary } = commit;
         let finished = summary.as_ref().is_some_and(|run| run.status().is_finished());
         let unread = self.cursor.0.split_once('-').filter(|_| self.cursor.1);
         let unread = unread.map(|(time, count)| format!("{time}-{}", count.parse().unwrap_or(0u64) + 1));
@@ -205,6 +205,9 @@ impl OwnedRun for RedisRun {
             for (call, signal) in signals {
                 append.arg(call).arg(prost::Message::encode_length_delimited_to_vec(&signal));
             }
+        }
+        if !withdrawn.is_empty() {
+            append.arg("w").arg(withdrawn.len()).arg(withdrawn);
         }
         if !self.call::<bool>(&append)? {
             return Err(StoreError::LeaseLost);

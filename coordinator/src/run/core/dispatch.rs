@@ -36,10 +36,28 @@ impl Core {
             }
             let warning = budget::warning(&self.state, &open.spec.phase);
             self.commit.jobs.extend(self.job(call, open));
-            self.running.insert(call, Intent::Keep);
+            self.await_job(call);
             self.record(Kind::Dispatched(CallDispatched { call }));
             warning.into_iter().for_each(|warning| self.notice(warning));
         }
+    }
+
+    /// Notes that an open call has a job.
+    pub(super) fn await_job(&mut self, call: u32) {
+        self.running.insert(call, Intent::Keep);
+        if let Some(open) = self.open.get(&call).filter(|open| budget::applies(&self.state, &open.spec.phase)) {
+            self.funded.entry(open.spec.phase.clone()).or_default().insert(call);
+        }
+    }
+
+    /// A job may wait long for a worker, and is not in flight meanwhile. Once back, its call is refused like any other.
+    pub(super) fn withdraw_unfunded(&mut self) {
+        self.funded.retain(|phase, calls| {
+            if budget::exhaustion(&self.state, phase).is_some() {
+                self.commit.withdrawn.extend(calls.drain());
+            }
+            !calls.is_empty()
+        });
     }
 
     fn job(&self, call: u32, open: &OpenCall) -> Option<Job> {
@@ -80,6 +98,9 @@ impl Core {
         }
         let Some(end) = end.and_then(|end| end.kind) else { return };
         self.running.remove(&call);
+        if let Some(calls) = self.open.get(&call).and_then(|open| self.funded.get_mut(&open.spec.phase)) {
+            calls.remove(&call);
+        }
         match end {
             job_end::Kind::Outcome(outcome) if intent == Intent::Keep || outcome.failure().is_none() => {
                 self.take_outcome(call, outcome);

@@ -83,6 +83,8 @@ pub(crate) struct Core {
     open: HashMap<u32, Box<OpenCall>>,
     queue: VecDeque<u32>,
     running: BTreeMap<u32, Intent>,
+    /// By phase, the running calls that no budget has been found to be used up for.
+    funded: BTreeMap<String, HashSet<u32>>,
     /// The calls whose jobs outlived the run's last owner, until the replay reaches them.
     adopted: HashSet<u32>,
 
@@ -168,6 +170,7 @@ impl Core {
             open: HashMap::new(),
             queue: VecDeque::new(),
             running: BTreeMap::new(),
+            funded: BTreeMap::new(),
             adopted: HashSet::new(),
             winding_down: pausing.map(WindDown::Pausing),
             stopped_by: String::new(),
@@ -213,6 +216,7 @@ impl Core {
         if let Some(action) = self.feed_script() {
             return action;
         }
+        self.withdraw_unfunded();
         if self.winding_down.is_none() {
             self.dispatch();
             self.settle_unanswered();

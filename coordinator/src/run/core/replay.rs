@@ -7,7 +7,7 @@ use convoke_proto::{
     record::Kind,
 };
 
-use super::{Core, Delivery, Intent, Seen};
+use super::{Core, Delivery, Seen};
 use crate::{run::RunState, script::ChildRef};
 
 /// What the journal says the script did, and the script has not yet done again.
@@ -112,12 +112,12 @@ impl Core {
         else {
             return;
         };
+        self.enqueue(call, spec, issued.inheritance.as_deref());
         if self.adopted.remove(&call) {
-            self.running.insert(call, Intent::Keep);
+            self.await_job(call);
         } else if self.state.agent_of_call(call).is_some_and(|agent| agent.has_job) {
             self.record(Kind::Requeued(CallRequeued { call, ..CallRequeued::default() }));
         }
-        self.enqueue(call, spec, issued.inheritance.as_deref());
     }
 
     /// Serves the first wanted child from the journal. False if it is a new one.

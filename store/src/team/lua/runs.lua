@@ -80,6 +80,10 @@ define('append', WRITES, function(args)
       enqueue(run, args[first], args, first + 1, last)
     elseif kind == 's' then
       signal(run, args, first, last)
+    elseif kind == 'w' then
+      local calls = {}
+      for i = first, last do calls[args[i]] = true end
+      withdraw(run, calls)
     elseif kind == 'u' then
       undo_values(run, args[first])
     elseif kind == 'v' then
