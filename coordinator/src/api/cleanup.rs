@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use convoke_proto::{DeleteRunRequest, DiscardWorkRequest, KeptWork, ListRunsRequest, Run, RunStatus};
+use convoke_proto::{DeleteRunRequest, DiscardWorkRequest, KeptWork, ListRunsRequest, Run, RunStatus, Worktree};
 use convoke_store::{OwnedRun, RunFilter};
 
 use super::{
-    Control,
+    Control, Mode,
     error::{Error, Result},
     lineage::is_idle,
 };
@@ -46,6 +46,17 @@ impl Control {
     pub(super) async fn discard(&self, request: DiscardWorkRequest) -> Result<Vec<KeptWork>> {
         let (owned, run) = self.take(&request.run_id).await?;
         let kept: Vec<_> = run.kept_by(&request.agents).map_err(Error::refused)?.into_iter().cloned().collect();
+        // Such work is only marked as discarded, and the mark would hide the edits that are still to be added to it.
+        let will_grow = |kept: &KeptWork| {
+            let is_marked = self.config.mode == Mode::Team || kept.worktree.as_ref().is_some_and(Worktree::is_stored);
+            is_marked && (kept.agent == 0 || kept.status().is_open())
+        };
+        if !run.status().is_finished() && kept.iter().any(will_grow) {
+            let run_id = run.run_id;
+            return Err(Error::refused(format!(
+                "{run_id} is not over, and would go on from that work. `convoke stop {run_id}` first"
+            )));
+        }
         self.blocking(move |control| {
             let _held_meanwhile = owned;
             control.discard_all(&kept).map(|()| kept)
