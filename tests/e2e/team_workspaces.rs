@@ -98,3 +98,32 @@ fn a_team_reads_no_script_from_its_own_disk_and_needs_a_choice_outside_git() {
     fs::remove_dir_all(team.repo.join(".git")).unwrap();
     assert_has(&team.convoke(&["run", &team.script(body)], 2).err, "--workspace none");
 }
+
+#[test]
+fn the_head_of_a_run_that_will_go_on_cannot_be_discarded() {
+    let team = Team::new();
+    let _worker = team.worker("one", &[]);
+    obey(&team);
+    let (before, after) = (shell("a", "echo a > a", ""), shell("b", "echo b > b", ""));
+    let paused = team.run(&format!("await {before}; await checkpoint('Go on?'); await {after}"), &[], 4);
+    assert_has(&team.convoke(&["discard", id(&paused)], 2).err, "convoke stop");
+    team.convoke(&["answer", id(&paused), "yes"], 0);
+    assert_eq!(kept_agents(&team.settled(id(&paused))), [0]);
+    team.convoke(&["discard", id(&paused)], 0);
+}
+
+#[test]
+fn edits_that_a_retry_did_without_are_applied_only_by_name() {
+    let team = Team::new();
+    let _worker = team.worker("one", &[]);
+    team.model.script(|request| match request.number {
+        1 => bash("echo half > a.txt"),
+        2 => Reply::refuse(400, "invalid_request_error"),
+        _ => Reply::default(),
+    });
+    let run = team.run("return agent('<<a>>', { retries: 1 })", &[], 0);
+    assert_has(&team.convoke(&["apply", id(&run)], 0).err, "--agent 1");
+    assert_eq!(team.read("a.txt"), "needle\n");
+    team.convoke(&["apply", id(&run), "--agent", "1"], 0);
+    assert_eq!(team.read("a.txt"), "half\n");
+}

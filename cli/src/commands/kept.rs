@@ -67,9 +67,14 @@ pub(super) async fn apply(target: &Target, KeptSelection { run, agents }: KeptSe
     }
 
     let run = get(&target.client()?, run.id).await?;
-    let chosen = run.kept_by(&agents).map_err(Error::refused)?;
+    let mut chosen = run.kept_by(&agents).map_err(Error::refused)?;
     if chosen.is_empty() {
         ui::say(&format!("{} has no kept work.\n", run.run_id));
+    }
+    let is_superseded = |kept: &KeptWork| kept.worktree.as_ref().is_some_and(|work| work.reason == team::SUPERSEDED);
+    for kept in chosen.extract_if(.., |kept| agents.is_empty() && is_superseded(kept)) {
+        let name = report::kept_name(kept, Palette::stderr());
+        ui::say(&format!("Left out {name}: {}. --agent {} applies them.\n", team::SUPERSEDED, kept.agent));
     }
     let (mut merged, mut exit) = (Vec::new(), Exit::Done);
     for (position, kept) in chosen.iter().enumerate() {

@@ -118,6 +118,9 @@ impl CheckedOut {
             progress.worktree = entered.work(call);
             let Entered { run, desk, edits, .. } = entered;
             drop(desk);
+            if let Some(earlier) = progress.worktree.as_mut().filter(|_| result.is_ok() && edits.commit.is_empty()) {
+                earlier.reason = team::SUPERSEDED.into();
+            }
             if let Ok(outcome) = &result
                 && !call.is_isolated
                 && !edits.commit.is_empty()

@@ -28,6 +28,9 @@ pub(crate) use self::{
 };
 use super::{Result, WorkspaceError, git::branch};
 
+/// The reason for keeping an earlier try's edits when its call has since succeeded without making any.
+pub const SUPERSEDED: &str = "the edits of an earlier try, which the agent then did without";
+
 pub(crate) fn branch_name(run_id: &str, agent: u32, label: &str) -> String {
     branch::name(run_id, agent, label)
 }
