@@ -1,9 +1,9 @@
 //! A run as it goes: a live panel on a terminal, and plain lines anywhere else.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use console::{Term, truncate_str};
-use convoke_proto::{Agent, AgentStatus, Run, RunEvent, run_event::Kind};
+use convoke_proto::{Agent, AgentStatus, DRY_RUNNER, Run, RunEvent, run_event::Kind, worker_for};
 
 use super::{Palette, report, say, text};
 
@@ -16,6 +16,8 @@ pub(crate) struct Progress {
     /// How many lines of panel are on the screen.
     drawn: usize,
     running: BTreeMap<u32, Agent>,
+    /// The kinds of worker that calls have been said to wait for.
+    awaited: HashSet<String>,
     /// Lines that scroll away above the panel, waiting for the next draw.
     lines: String,
 }
@@ -23,7 +25,14 @@ pub(crate) struct Progress {
 impl Progress {
     pub(crate) fn new() -> Self {
         let live = Term::stderr().is_term() && !console::is_dumb() && !crate::logs::is_json();
-        Self { palette: Palette::stderr(), live, drawn: 0, running: BTreeMap::new(), lines: String::new() }
+        Self {
+            palette: Palette::stderr(),
+            live,
+            drawn: 0,
+            running: BTreeMap::new(),
+            awaited: HashSet::new(),
+            lines: String::new(),
+        }
     }
 
     pub(crate) fn take(&mut self, events: Vec<RunEvent>, run: &Run) {
@@ -42,6 +51,12 @@ impl Progress {
 
     fn take_agent(&mut self, agent: Agent) {
         let before = self.running.remove(&agent.number);
+        if let Some(worker) = agent.waiting_for().filter(|what| what.starts_with(&worker_for(DRY_RUNNER)))
+            && self.awaited.insert(worker.to_owned())
+        {
+            let note = format!("calls are waiting for {worker}. `convoke workers` shows the queues");
+            self.lines += &report::note(&note, self.palette);
+        }
         let news = match agent.status() {
             AgentStatus::Error => true,
             AgentStatus::Done => !self.live && agent.produced_by.is_none(),

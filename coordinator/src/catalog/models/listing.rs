@@ -33,7 +33,8 @@ impl Models {
             model,
             problem,
             aliases: self.aliases.clone(),
-            providers: self.offers.clone(),
+            // A team also accepts the names of providers that no worker has a key for.
+            providers: self.offers.iter().filter(|it| !self.missing_keys.contains_key(&it.name)).cloned().collect(),
             missing_keys: self.missing_keys.clone(),
         }
     }
