@@ -1,6 +1,10 @@
 //! Coordinators, workers and Redis as processes of their own, one fault at a time.
 
-use std::fs;
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    process::Stdio,
+};
 
 use convoke_test_redis::{Redis, free_port};
 use rustix::process::Signal;
@@ -198,4 +202,44 @@ fn redis_may_be_reached_over_tls() {
     let _server = project.serve(&["--redis", &url]);
     let _worker = Worker::start(&mut project.worker_command("w", &url));
     assert_eq!(project.run("return agent('<<a>>')", &[], 0)["result"], "re:a");
+}
+
+#[test]
+fn a_budget_binds_the_calls_that_wait_for_a_worker() {
+    let (team, gate) = (Team::new(), Gate::new());
+    let _worker = team.worker("w", &["--slots", "1"]);
+    let held = gate.clone();
+    team.model.script(move |request| if request.turn == 0 { put() } else { Reply::default().after(&held) });
+    let run = team.detach(&format!("return {}", fan_out(20)), &["--concurrency", "20", "--token-budget", "1"]);
+    team.await_event(|event| event["status"] == "skipped");
+    gate.open();
+
+    let run = team.settled(&run);
+    assert_eq!(json!([run["error"]["code"], run["counts"]["done"]]), json!(["TOKEN_BUDGET_EXHAUSTED", 1]));
+    assert_eq!(team.model.requests().len(), 2);
+}
+
+#[test]
+fn with_no_worker_a_followed_run_says_so_and_no_key_is_claimed() {
+    let team = Team::new();
+    assert!(!team.json(&["models"], 0)["providers"].as_array().unwrap().contains(&json!("anthropic")));
+    let mut command = team.command(&["run", &team.script("return agent('<<a>>')")]);
+    let mut following = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(following.stderr.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().contains("waiting for a free worker that has the provider local")));
+    let _worker = team.worker("w", &[]);
+    assert!(following.wait().unwrap().success());
+}
+
+#[test]
+fn a_worker_whose_token_is_revoked_fails_no_call_and_leaves() {
+    let team = Team::new();
+    let token = team.convoke(&["tokens", "create", "old", "--role", "worker"], 0).out;
+    let old = Worker::start(team.worker_command("old", &team.redis.url()).env("CONVOKE_TOKEN", token.trim()));
+    team.convoke(&["tokens", "revoke", "old"], 0);
+    let run = team.detach("return agent('<<a>>')", &[]);
+    assert_has(&old.process.finish(5).err, "refused the token");
+
+    let _new = team.worker("new", &[]);
+    assert_eq!(team.settled(&run)["result"], "re:a");
 }

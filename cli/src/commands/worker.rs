@@ -1,10 +1,12 @@
 //! `worker`.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, pin::pin, time::Duration};
 
 use clap::Args;
 use convoke_proto::{DescribeServerRequest, Limits, Role, WorkerProfile};
 use serde_json::json;
+use tokio::time::{sleep, timeout};
+use tonic::{Code, Status};
 
 use crate::{
     Outcome,
@@ -14,6 +16,10 @@ use crate::{
     probes, team,
     ui::{self, text},
 };
+
+const CHECK_TOKEN_EVERY: Duration = Duration::from_secs(2);
+/// Without a token it can save no edits, so a drain might never end.
+const REFUSED_DRAIN: Duration = Duration::from_secs(15);
 
 #[derive(Args)]
 pub(crate) struct WorkerArgs {
@@ -49,10 +55,18 @@ pub(super) async fn work(target: &Target, args: WorkerArgs, json: bool) -> Outco
     };
 
     announce(queue.id(), &worker.profile, metrics, json)?;
-    let worked = worker.run(queue.clone(), draining).await;
+    let mut working = pin!(worker.run(queue.clone(), draining.clone()));
+    let worked = tokio::select! {
+        worked = &mut working => worked.map_err(|error| Error::failed(format!("the worker has stopped: {error}"))),
+        refusal = token_refusal(&server) => {
+            draining.cancel();
+            timeout(REFUSED_DRAIN, working).await.ok();
+            Err(refusal.into())
+        }
+    };
     // If Redis is away, it notices that this worker has gone when it is back.
     queue.leave().await.ok();
-    worked.map_err(|error| Error::failed(format!("the worker has stopped: {error}")))?;
+    worked?;
     ui::say("Drained.\n");
     Ok(Exit::Done)
 }
@@ -68,6 +82,18 @@ async fn check_server(server: &Remote) -> Result<(), Error> {
         _ => {
             let message = "a worker needs a worker's token. Make one with `convoke tokens create NAME --role worker`";
             Err(Error { exit: Exit::Unreachable, message: message.into() })
+        }
+    }
+}
+
+/// Waits until the token is revoked. Redis would go on giving this worker jobs, whose files it could not fetch or save.
+async fn token_refusal(server: &Remote) -> Status {
+    let client = Client::Remote(server.clone());
+    loop {
+        sleep(CHECK_TOKEN_EVERY).await;
+        match client.describe_server(DescribeServerRequest {}).await {
+            Err(status) if status.code() == Code::Unauthenticated => return status,
+            _ => {}
         }
     }
 }

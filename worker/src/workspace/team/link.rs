@@ -110,7 +110,11 @@ impl Link {
 
 fn may_pass(status: &Status) -> bool {
     use Code::*;
-    matches!(status.code(), Unavailable | Unknown | Cancelled | DeadlineExceeded | ResourceExhausted | Internal)
+    // A worker whose token is refused is about to hand its jobs to others, so they must not fail here.
+    matches!(
+        status.code(),
+        Unavailable | Unknown | Cancelled | DeadlineExceeded | ResourceExhausted | Internal | Unauthenticated
+    )
 }
 
 /// A pack from its start. Each reader has a position of its own, so one that was given up disturbs no other.
