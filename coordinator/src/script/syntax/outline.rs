@@ -86,7 +86,7 @@ impl<'a> Visit<'a> for Artist<'_> {
         let node_kind = node.as_ref().map(|node| node.kind.as_str());
         let is_function = matches!(kind, AstKind::Function(_) | AstKind::ArrowFunctionExpression(_));
         context.dynamic |= matches!(node_kind, Some("loop" | "branch" | "fn"));
-        context.repeats |= node_kind == Some("loop") || (is_function && !context.listed);
+        context.repeats |= node_kind == Some("loop") || (is_function && !context.listed && !continues);
         context.listed =
             node_kind == Some("parallel") || (context.listed && matches!(kind, AstKind::ArrayExpression(_)));
         if let Some(node) = &mut node {
@@ -210,6 +210,8 @@ fn continuation(kind: AstKind) -> Option<Span> {
             Some(Statement::IfStatement(next)) => Some(next.span),
             _ => None,
         },
+        // It is called once, after the rest of the script.
+        AstKind::ExportDefaultDeclaration(export) => Some(export.declaration.span()),
         _ => None,
     }
 }

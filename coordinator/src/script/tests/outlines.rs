@@ -79,3 +79,13 @@ fn a_deep_outline_can_be_sent() {
     assert_eq!(<convoke_proto::Outline as prost::Message>::decode(&bytes[..]).unwrap(), outline);
     assert_eq!(sketch(&outline.nodes).matches("agent").count(), 1);
 }
+
+#[test]
+fn the_default_export_is_drawn_as_the_body_is() {
+    let body = "phase('P'); await agent('a'); for (const x of args) log(x)";
+    let plain = outline(&script(body)).unwrap();
+    for export in ["async function", "async function main", "async"] {
+        let arrow = if export == "async" { "=>" } else { "" };
+        assert_eq!(outline(&script(&format!("export default {export} (args) {arrow} {{ {body} }}"))).unwrap(), plain);
+    }
+}
