@@ -1,6 +1,10 @@
 //! Following the list of runs.
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Instant,
+};
 
 use convoke_proto::{ListedRun, Run, WatchRunsRequest, WatchRunsResponse};
 use convoke_store::{RunFilter, StoredRun};
@@ -25,6 +29,8 @@ struct ListWatcher {
     limit: u32,
     /// For each run, the length of its journal and whether it was owned.
     told: HashMap<String, (u64, bool)>,
+    /// These stay in the list however many newer runs start, so that the client hears how they end.
+    unfinished: HashSet<String>,
     /// An older listing would take the client back in time.
     as_of: Instant,
 }
@@ -35,7 +41,13 @@ impl Control {
         request: WatchRunsRequest,
     ) -> impl Stream<Item = Result<WatchRunsResponse>> + use<> {
         let limit = if request.limit == 0 { DEFAULT_LIMIT } else { request.limit };
-        let watcher = ListWatcher { control: self.clone(), limit, told: HashMap::new(), as_of: Instant::now() };
+        let watcher = ListWatcher {
+            control: self.clone(),
+            limit,
+            told: HashMap::new(),
+            unfinished: HashSet::new(),
+            as_of: Instant::now(),
+        };
         stream::try_unfold((watcher, true), async |(mut watcher, is_first)| {
             loop {
                 if !is_first {
@@ -54,8 +66,9 @@ impl Control {
 impl ListWatcher {
     async fn news(&mut self) -> Result<WatchRunsResponse> {
         let listing = self.listing().await?;
+        let overtaken = self.overtaken(&listing).await?;
         let (mut before, mut runs) = (std::mem::take(&mut self.told), Vec::new());
-        for (StoredRun { run_id, length, summary }, owned) in &listing.runs {
+        for (StoredRun { run_id, length, summary }, owned) in listing.runs.iter().chain(&overtaken) {
             let mut now = (*length, *owned);
             if before.remove(run_id) != Some(now) {
                 let (run, failure_count) = match summary {
@@ -70,13 +83,39 @@ impl ListWatcher {
                 };
                 // One that was deleted just now reads as an empty journal.
                 if !run.run_id.is_empty() {
-                    let run = Some(self.control.present(run, now.1));
-                    runs.push(ListedRun { run, failure_count: failure_count as u32, cursor: now.0 });
+                    let run = self.control.present(run, now.1);
+                    if run.status().is_finished() {
+                        self.unfinished.remove(run_id);
+                    } else {
+                        self.unfinished.insert(run_id.clone());
+                    }
+                    runs.push(ListedRun { run: Some(run), failure_count: failure_count as u32, cursor: now.0 });
                 }
             }
             self.told.insert(run_id.clone(), now);
         }
+        self.unfinished.retain(|run_id| self.told.contains_key(run_id));
         Ok(WatchRunsResponse { runs, removed: before.into_keys().collect() })
+    }
+
+    /// The unfinished runs that are no longer among the newest.
+    async fn overtaken(&self, listing: &Listing) -> Result<Vec<(StoredRun, bool)>> {
+        let newest: HashSet<_> = listing.runs.iter().map(|(stored, _)| &stored.run_id).collect();
+        let mut runs = Vec::new();
+        for run_id in self.unfinished.iter().filter(|run_id| !newest.contains(run_id)) {
+            let found = self.list(RunFilter { id_prefix: run_id.clone(), ..RunFilter::default() }).await?;
+            runs.extend(found.into_iter().filter(|(stored, _)| stored.run_id == *run_id));
+        }
+        Ok(runs)
+    }
+
+    async fn list(&self, filter: RunFilter) -> Result<Vec<(StoredRun, bool)>> {
+        let (store, mut runs) = (&self.control.runs, Vec::new());
+        for stored in store.list(filter).await? {
+            let owned = stored.summary.is_none() && store.is_owned(&stored.run_id).await?;
+            runs.push((stored, owned));
+        }
+        Ok(runs)
     }
 
     async fn listing(&self) -> Result<Arc<Listing>> {
@@ -84,11 +123,8 @@ impl ListWatcher {
         if let Some(listing) = last.as_ref().filter(|it| it.limit == self.limit && it.taken > self.as_of) {
             return Ok(listing.clone());
         }
-        let (store, taken, mut runs) = (&self.control.runs, Instant::now(), Vec::new());
-        for stored in store.list(RunFilter { limit: Some(self.limit), ..RunFilter::default() }).await? {
-            let owned = stored.summary.is_none() && store.is_owned(&stored.run_id).await?;
-            runs.push((stored, owned));
-        }
+        let taken = Instant::now();
+        let runs = self.list(RunFilter { limit: Some(self.limit), ..RunFilter::default() }).await?;
         Ok(last.insert(Arc::new(Listing { taken, limit: self.limit, runs })).clone())
     }
 }

@@ -145,3 +145,22 @@ fn a_wide_run_costs_few_bytes_and_waits_for_no_reader() {
     let ended = omp.by_ref().take_while(|(name, _)| name != "complete").filter(|(name, _)| name == "agentEnd");
     assert_eq!(ended.count(), 2500);
 }
+
+#[test]
+fn a_run_stays_in_the_list_until_it_ends_however_many_start_after_it() {
+    let project = Project::new();
+    let server = project.serve(&[]);
+    let web = server.web();
+    let long = web.start("await checkpoint('go?')", json!({}));
+    web.follow(&long).until(|seen| seen.run["status"] == "paused");
+    let mut list = web.events("/api/streams/runs?limit=1", "");
+    list.until("runs", |_| true);
+    let short = web.start("return 1", json!({}));
+    assert_eq!(list.until("runs", |news| news["runs"][0]["runId"] == short)["removed"], json!([]));
+
+    web.command(&long, "answer", json!({ "answer": true }));
+    list.until("runs", |news| {
+        items(&news["runs"]).iter().any(|run| run["runId"] == long && run["status"] == "completed")
+    });
+    list.until("runs", |news| news["removed"] == json!([long]));
+}
