@@ -76,6 +76,9 @@ impl<'a> From<&'a proto::Failure> for Problem<'a> {
 /// Check a script and outline it, without running it
 #[utoipa::path(post, path = "/api/parse", tag = "catalog", request_body = ParseRequest, responses((status = OK, body = Parsed)))]
 async fn parse_script(session: Session, Body(request): Body<ParseRequest>) -> Reply {
+    if request.script.trim().is_empty() {
+        return Err(ApiError::invalid("the script is empty"));
+    }
     let workflow = Some(proto::WorkflowSource { source: Some(Source::Script(script(request.script))) });
     let request = proto::CheckScriptRequest { workflow, cwd: session.cwd(), ..Default::default() };
     match session.call(Control::check_script, request).await {

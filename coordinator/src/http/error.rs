@@ -98,8 +98,13 @@ impl<T: DeserializeOwned, S: Sync + Send> FromRequest<S> for Body<T> {
         let bytes =
             Bytes::from_request(request, state).await.map_err(|it| ApiError::new(it.status(), it.body_text()))?;
         let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
-        let Json(value) = Json::from_bytes(if text.is_empty() { b"{}" } else { text })
-            .map_err(|it| ApiError::invalid(it.body_text()))?;
+        if text.first().is_some_and(|&first| first != b'{') {
+            return Err(ApiError::invalid("the body must be a JSON object"));
+        }
+        let Json(value) = Json::from_bytes(if text.is_empty() { b"{}" } else { text }).map_err(|rejection| {
+            let cause = std::error::Error::source(&rejection).map_or(rejection.body_text(), ToString::to_string);
+            ApiError::invalid(format!("the body is wrong: {cause}"))
+        })?;
         Ok(Self(value))
     }
 }

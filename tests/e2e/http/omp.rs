@@ -71,3 +71,23 @@ fn every_event_is_sent_and_none_is_lost_to_a_reconnection() {
     web.command(&stopped, "stop", Value::Null);
     assert_eq!(events.until("stopped", |_| true), json!({ "runId": stopped }));
 }
+
+#[test]
+fn what_is_unknown_is_left_out_and_meta_is_the_scripts_own() {
+    let project = Project::new();
+    let server = project.serve(&[]);
+    let web = server.web();
+    let mut events = web.events("/api/events", "");
+    let meta =
+        json!({ "name": "m", "description": "d", "whenToUse": "w", "phases": [{ "title": "A", "detail": "a" }] });
+    let script = format!("export const meta = {meta}; await agent('<<a>>'); phase('B'); await agent('<<b>>')");
+    project.model.script(|request| if request.tag == "b" { Reply::refuse(400, "no") } else { Reply::text("fine") });
+    let run = web.call("POST /api/runs", json!({ "script": script }), 200)["runId"].clone();
+
+    let end = events.until("agentEnd", |_| true);
+    assert_eq!([end.get("worktree"), end["tokenUsage"].get("cost")], [None; 2]);
+    assert_eq!(events.until("agentEnd", |_| true).get("result"), Some(&Value::Null));
+    assert_eq!(events.until("complete", |_| true)["result"]["meta"], meta);
+    let failed = web.get(&format!("/api/runs/{}/agents/2", run.as_str().unwrap()));
+    assert_eq!(failed["agent"].get("result"), Some(&Value::Null));
+}

@@ -783,7 +783,7 @@ export interface components {
             history: components["schemas"]["OmpHistoryEntry"][];
             /** Format: int64 */
             tokens: number;
-            tokenUsage: components["schemas"]["Usage"];
+            tokenUsage: components["schemas"]["OmpUsage"];
             model?: string | null;
             startedAt?: string | null;
             endedAt?: string | null;
@@ -841,7 +841,7 @@ export interface components {
             currentPhase?: string | null;
             logs: string[];
             agents: components["schemas"]["OmpAgent"][];
-            tokenUsage: components["schemas"]["Usage"];
+            tokenUsage: components["schemas"]["OmpUsage"];
             result?: components["schemas"]["Json"] | null;
             /** Format: int64 */
             durationMs?: number | null;
@@ -872,6 +872,23 @@ export interface components {
              */
             cost: number;
             pauseReason?: string | null;
+        };
+        OmpUsage: {
+            /** Format: int64 */
+            input: number;
+            /** Format: int64 */
+            output: number;
+            /** Format: int64 */
+            cacheRead: number;
+            /** Format: int64 */
+            cacheWrite: number;
+            /** Format: int64 */
+            total: number;
+            /**
+             * Format: double
+             * @description Left out when a price is unknown, since omp's clients take any cost that is there for a number.
+             */
+            cost?: number | null;
         };
         Outline: {
             nodes: components["schemas"]["OutlineNode"][];

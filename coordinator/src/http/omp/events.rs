@@ -16,13 +16,14 @@ use serde_json::{Value, json};
 use tonic::{Code, Status};
 
 use super::{
-    shapes::{AgentRecord, Fault, Said, Snapshot, call_id, cut, duration_ms, keep_last, phase_titles},
+    shapes::{AgentRecord, Fault, Said, Snapshot, Usage, call_id, cut, duration_ms, keep_last, phase_titles},
     summaries,
 };
 use crate::{
     Control,
     http::{Session, error::Reply, sse},
-    json::{Answer, Embedded, Usage, filled, time},
+    json::{Answer, Embedded, filled, time},
+    script,
 };
 
 const PING: Duration = Duration::from_secs(15);
@@ -181,6 +182,10 @@ struct Told<'a> {
 
 impl Told<'_> {
     fn tell(&mut self, name: &str, mut data: Value) {
+        // omp leaves out what it does not know. Only a result can be null.
+        if let Some(fields) = data.as_object_mut() {
+            fields.retain(|name, value| name == "result" || !value.is_null());
+        }
         data["runId"] = self.run_id.into();
         self.events.push(sse::event(name, data));
     }
@@ -311,13 +316,15 @@ impl Told<'_> {
     async fn tell_result(&mut self) -> Result<(), Status> {
         let proto::GetRunResponse { run, agents, logs } = self.session.run(self.run_id.into(), true).await?;
         let run = run.unwrap_or_default();
-        let titles = phase_titles(&run);
-        let phases: Vec<_> = titles.iter().map(|title| json!({ "title": title })).collect();
+        let source = proto::GetSourceRequest { run_id: self.run_id.into() };
+        let script = self.session.call(Control::get_source, source).await?.script.unwrap_or_default();
+        let parsed = tokio::task::spawn_blocking(move || script::parse(&script).map(|workflow| workflow.meta.json));
+        let meta = parsed.await.ok().and_then(Result::ok);
         let result = json!({
-            "meta": { "name": run.name, "description": run.description, "phases": phases },
+            "meta": meta.as_deref().map(Embedded),
             "result": run.result_json.as_deref().map(Embedded),
             "logs": logs,
-            "phases": titles,
+            "phases": phase_titles(&run),
             "agentCount": agents.len(),
             "durationMs": duration_ms(&run),
             "runId": run.run_id,

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::{
     http::streams::ToolCall,
-    json::{Answer, Embedded, Usage, filled, names, time},
+    json::{Answer, Embedded, filled, names, time},
 };
 
 const PREVIEW_CHARS: usize = 80;
@@ -42,6 +42,27 @@ struct Counts {
     done_count: u32,
     error_count: u32,
     running_count: u32,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = OmpUsage)]
+pub(super) struct Usage {
+    input: u64,
+    output: u64,
+    cache_read: u64,
+    cache_write: u64,
+    total: u64,
+    /// Left out when a price is unknown, since omp's clients take any cost that is there for a number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cost: Option<f64>,
+}
+
+impl From<proto::Usage> for Usage {
+    fn from(usage: proto::Usage) -> Self {
+        let proto::Usage { input, output, cache_read, cache_write, .. } = usage;
+        Self { input, output, cache_read, cache_write, total: usage.total(), cost: usage.known_cost() }
+    }
 }
 
 impl From<&proto::Run> for Counts {
@@ -148,8 +169,10 @@ pub(super) struct AgentRecord<'a> {
     prompt: &'a str,
     #[schema(schema_with = names::agent_status)]
     status: &'static str,
+    /// Null for an agent that failed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    result: Option<Answer<'a>>,
+    #[schema(value_type = Option<Answer>)]
+    result: Option<Option<Answer<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     result_preview: Option<Cow<'a, str>>,
     #[serde(flatten)]
@@ -201,7 +224,7 @@ impl<'a> AgentRecord<'a> {
             prompt: said.map_or("", |said| &said.prompt),
             status: agent.status().name(),
             result_preview: result.as_ref().map(preview),
-            result,
+            result: outcome.map(|_| result),
             fault: agent.into(),
             history: said.map_or(&[], |said| &said.history),
             tokens: agent.usage().total(),
