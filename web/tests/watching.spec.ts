@@ -85,6 +85,8 @@ test("runs and a wide fan-out are searched from the keyboard, and the address ke
   for (const key of ["Enter", "j", "Enter"]) await page.keyboard.press(key);
 
   await page.getByRole("link", { name: "List all 3,000 agents" }).click();
+  await page.goto(`${page.url()}&agent=2500`);
+  await expect(page.getByRole("link", { name: /file-2499/ })).toBeInViewport();
   await page.getByLabel("Search agents").fill("file-2999");
   await page.getByRole("link", { name: /file-2999/ }).click();
   const divider = page.getByRole("separator");

@@ -26,9 +26,13 @@ export function AgentControls({ run, agent }: { run: Run; agent: Agent }) {
     onSuccess: () => setText(""),
   });
 
+  const isOpen = agent.endedAt == null && !isOver(run);
+  if (isOpen && !run.live) {
+    return <footer className="muted small">Continue the run to message, restart or cancel this agent.</footer>;
+  }
   return (
     <footer className="stack">
-      {agent.endedAt == null && !isOver(run) ? (
+      {isOpen ? (
         <form
           className="row wrap"
           onSubmit={(event) => {

@@ -55,7 +55,9 @@ export function AgentDrawer({ number, run, agents }: { number: number } & RunSta
 
 function Particulars({ run, agent }: { run: Run; agent: Agent }) {
   const now = elapsed(run, useNow(run.live));
-  const spent = agent.tokens ? `${tokens(agent.tokens)} tokens · ${agentCost(agent)}` : "";
+  const spent = agent.tokens
+    ? `${tokens(agent.tokens)} tokens · ${agentCost(agent)}${agent.reusedFrom ? " saved" : ""}`
+    : "";
   return (
     <>
       <p className="muted">
@@ -148,7 +150,7 @@ function Conversation({ run, agent }: { run: Run; agent: Agent }) {
 function Setup({ spec }: { spec: Api["AgentSpec"] }) {
   const { runner, agentType, effort, isolated, readOnly, role, schema } = spec;
   const traits = [
-    runner,
+    runner && `${runner} runner`,
     agentType,
     effort && `${effort} effort`,
     isolated && "own worktree",

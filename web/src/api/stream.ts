@@ -99,6 +99,23 @@ function follow<S, U>(path: string, fold: Fold<S, U>, show: (streamed: Streamed<
   };
 }
 
+/** The first event of a stream, which is then closed. */
+export function firstOf<U>(path: string, signal: AbortSignal) {
+  return new Promise<U>((resolve, reject) => {
+    const stop = follow<U, U>(
+      path,
+      (_, update) => update,
+      ({ state, error }) => {
+        if (!state && !error) return;
+        stop();
+        if (state) resolve(state);
+        else reject(error);
+      },
+    );
+    signal.addEventListener("abort", stop);
+  });
+}
+
 export function useStream<S, U>(path: string, fold: Fold<S, U>) {
   const [streamed, setStreamed] = useState<Streamed<S>>({});
   useEffect(() => follow(path, fold, (next) => startTransition(() => setStreamed(next))), [path, fold]);

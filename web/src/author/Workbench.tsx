@@ -125,7 +125,7 @@ export function Workbench({ draft, heading, actions, options, error, onSaved }: 
           {Object.entries(meta.parameters).flatMap(([name, parameter]) => [
             <dt key={`name ${name}`}>{name}</dt>,
             <dd key={`about ${name}`}>
-              {String(parameter?.description ?? "")} {parameter?.required && <strong>Required.</strong>}
+              {String(parameter?.description ?? "")} {parameter?.required && <strong>(required)</strong>}
             </dd>,
           ])}
         </dl>

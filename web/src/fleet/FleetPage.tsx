@@ -14,6 +14,7 @@ import { Table } from "../ui/Table";
 type Worker = Api["Worker"];
 
 const READY = { label: "Ready", tone: "green", icon: Check } as const;
+const UNHINDERED = { ...READY, label: "Not held back" } as const;
 const HOLDING = { label: "Holding requests back", tone: "amber", icon: Hourglass } as const;
 const DRAINING = { label: "Draining", tone: "amber", icon: LogOut } as const;
 
@@ -43,7 +44,7 @@ export function FleetPage() {
       <div className="padded stack sections">
         <Table<Worker>
           title="Workers"
-          rows={workers}
+          rows={workers.toSorted((a, b) => a.name.localeCompare(b.name))}
           id={(worker) => worker.id}
           empty={team ? "No worker has joined. Start one with convoke worker." : "No worker is running."}
           columns={{
@@ -93,7 +94,7 @@ export function FleetPage() {
                     ? { label: `Cooling down for ${duration(coolUntil - now)}`, tone: "amber", icon: Hourglass }
                     : waiting
                       ? HOLDING
-                      : READY
+                      : UNHINDERED
                 }
               />
             ),

@@ -19,6 +19,8 @@ import { Button } from "../ui/controls";
 const MARGIN = 24;
 /** A graph that would have to shrink further is panned instead. */
 const LEGIBLE_ZOOM = 0.8;
+/** It may shrink a little more to show its whole width. */
+const SQUEEZED_ZOOM = 0.66;
 const LEAST_ZOOM = 0.15;
 
 export interface Drawing {
@@ -94,8 +96,10 @@ function Viewport({ label, caption, drawing: { nodes, edges, width, height, fron
     const pane = frame.current;
     if (!pane || !ready || framing === "free") return;
     const observer = new ResizeObserver(() => {
-      const fit = Math.min((pane.clientWidth - 2 * MARGIN) / width, (pane.clientHeight - 2 * MARGIN) / height);
-      const zoom = Math.min(1, Math.max(framing === "whole" ? LEAST_ZOOM : LEGIBLE_ZOOM, fit));
+      const across = (pane.clientWidth - 2 * MARGIN) / width;
+      const fit = Math.min(across, (pane.clientHeight - 2 * MARGIN) / height);
+      const legible = across < SQUEEZED_ZOOM ? LEGIBLE_ZOOM : Math.min(across, LEGIBLE_ZOOM);
+      const zoom = Math.min(1, Math.max(framing === "whole" ? LEAST_ZOOM : legible, fit));
       const centred = (room: number, size: number) => Math.round(Math.max(MARGIN, (room - size * zoom) / 2));
       flow.setViewport({
         zoom,

@@ -8,13 +8,17 @@ import { agentCost, NoAgents, remark, timeTaken, useAgentFilter } from "./agents
 import { AgentLink } from "./links";
 import { type Agent, elapsed, phaseTitle, type RunState } from "./model";
 
+/** A reused agent's tokens and cost are an earlier run's. */
+const spent = (agent: Agent) => !agent.reusedFrom;
+
 export function AgentTable({ run, agents }: RunState) {
   const now = elapsed(run, useNow(run.live));
   const { shown, toolbar } = useAgentFilter(run, agents);
   const [sort, setSort] = useParam("sort");
+  const [open] = useParam("agent");
   const measures: [string, (agent: Agent) => number][] = [
-    ["Tokens", (agent) => agent.tokens ?? 0],
-    ["Cost", (agent) => agent.cost ?? 0],
+    ["Tokens", (agent) => (spent(agent) && agent.tokens) || 0],
+    ["Cost", (agent) => (spent(agent) && agent.cost) || 0],
     ["Time", (agent) => (agent.endedAt ?? now) - (agent.startedAt ?? now)],
   ];
   const measure = measures.find(([name]) => name === sort)?.[1];
@@ -48,6 +52,7 @@ export function AgentTable({ run, agents }: RunState) {
           label="Agents"
           items={measure ? shown.toSorted((a, b) => measure(b) - measure(a)) : shown}
           height={32}
+          current={{ id: open, is: (agent) => agent.agent === Number(open) }}
         >
           {(agent) => (
             <AgentLink agent={agent.agent} className="list-row">
@@ -58,8 +63,8 @@ export function AgentTable({ run, agents }: RunState) {
               </span>
               <span className="optional clip muted">{phaseTitle(run, agent.phase)}</span>
               <span className="optional clip muted mono">{agent.model}</span>
-              <span className="number">{agent.tokens ? tokens(agent.tokens) : ""}</span>
-              <span className="number">{agentCost(agent)}</span>
+              <span className="number">{spent(agent) && agent.tokens ? tokens(agent.tokens) : ""}</span>
+              <span className="number">{spent(agent) && agentCost(agent)}</span>
               <span className="number">{timeTaken(agent, now)}</span>
             </AgentLink>
           )}

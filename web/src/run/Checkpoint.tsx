@@ -5,7 +5,7 @@ import { type Api, api, done, ofRun } from "../api/client";
 import { Button } from "../ui/controls";
 import { Notice, Problem } from "../ui/feedback";
 import { plural } from "../ui/format";
-import { Prose } from "../ui/text";
+import { Excerpt, Prose } from "../ui/text";
 import type { Run } from "./model";
 
 const asText = (value: unknown) => (typeof value === "string" ? value : JSON.stringify(value));
@@ -22,7 +22,9 @@ export function Checkpoint({ run, question }: { run: Run; question: Api["Questio
 
   return (
     <Notice tone="violet" icon={MessageCircleQuestion}>
-      <Prose text={question.prompt} />
+      <Excerpt label="Question">
+        <Prose text={question.prompt} />
+      </Excerpt>
       {run.canControl && (
         <form
           className="row wrap"

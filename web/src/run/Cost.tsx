@@ -53,6 +53,7 @@ export function Cost({ run }: RunState) {
           </Fact>
         </dl>
       )}
+      {run.dryRun && <Notice tone="grey">A dry run asks no model, so it spends nothing.</Notice>}
       {run.usage.cost == null && (
         <Notice tone="grey">A model of this run has no known price, so its cost is unknown.</Notice>
       )}

@@ -4,19 +4,21 @@ import { useNow } from "../api/client";
 import { CopyButton } from "../ui/controls";
 import { Fact, Notice } from "../ui/feedback";
 import { ago, count, date, dollars, duration, plural, tokens } from "../ui/format";
-import { DryRun, fraction, Progress, runLook, Status, spentDollars, spentTokens } from "../ui/status";
-import { Verbatim } from "../ui/text";
+import { DryRun, fraction, Progress, runLook, Status, spentDollars, spentTokens, standing } from "../ui/status";
+import { Excerpt, Verbatim } from "../ui/text";
 import { Checkpoint } from "./Checkpoint";
 import { Place } from "./links";
-import { elapsed, isOver, type Run } from "./model";
+import { elapsed, isOver, type Run, type RunState } from "./model";
 import { RunControls } from "./RunControls";
 
-export function RunHeader({ run }: { run: Run }) {
+export function RunHeader({ run, agents }: RunState) {
   const { counts, budgets } = run;
   const now = useNow();
   const [question] = isOver(run) ? [] : run.questions;
+  const waiting = agents.filter((agent) => standing(agent) === "waiting").length;
   const rest = {
-    working: counts.running,
+    working: counts.running - waiting,
+    waiting,
     queued: counts.queued,
     failed: counts.error,
     reused: counts.reused,
@@ -96,7 +98,9 @@ function Trouble({ run }: { run: Run }) {
           <Place run={run} location={run.error.location} />
           {failures}
         </div>
-        <Verbatim text={run.error.message} />
+        <Excerpt label="Error">
+          <Verbatim text={run.error.message} />
+        </Excerpt>
       </Notice>
     );
   }
@@ -111,9 +115,13 @@ function Trouble({ run }: { run: Run }) {
     return (
       <Notice tone="amber" icon={CirclePause}>
         <p>
-          <strong>The provider's quota is used up{run.resetsAt && ` until ${date(run.resetsAt)}`}.</strong>{" "}
-          {run.pauseDetail}
+          <strong>The provider's quota is used up{run.resetsAt && ` until ${date(run.resetsAt)}`}.</strong> Finished
+          work is kept. A run that was started on a server tries again by itself{" "}
+          {run.resetsAt ? "then" : "after 10 minutes"}.
         </p>
+        <Excerpt label="The provider's answer">
+          <Verbatim text={run.pauseDetail ?? ""} />
+        </Excerpt>
       </Notice>
     );
   }

@@ -2,6 +2,7 @@ import "./run.css";
 import { type ReactNode, Suspense, use } from "react";
 import { Link, useLocation } from "wouter";
 import { AgentDrawer } from "../agent/AgentDrawer";
+import { Refusal } from "../api/client";
 import { useStream } from "../api/stream";
 import { Reconnecting } from "../shell/Reconnecting";
 import { Shortcut } from "../ui/controls";
@@ -57,7 +58,7 @@ export function RunPage({ id, view = "" }: { id: string; view?: string }) {
     return (
       <>
         {banner}
-        <Pending error={error} />
+        {error instanceof Refusal && error.status === 404 ? <NoSuchRun id={id} /> : <Pending error={error} />}
         <Suspense>{view === "" && <Graph />}</Suspense>
       </>
     );
@@ -66,7 +67,7 @@ export function RunPage({ id, view = "" }: { id: string; view?: string }) {
   const Content = VIEWS.find(({ path }) => path === view)?.Content;
   const page = (
     <div className="fill">
-      <RunHeader run={state.run} />
+      <RunHeader {...state} />
       <Tabs state={state} view={view} />
       <div className="fill sheet">
         <Boundary key={view}>{Content ? <Content {...state} /> : <Empty title="There is no such view" />}</Boundary>
@@ -78,6 +79,19 @@ export function RunPage({ id, view = "" }: { id: string; view?: string }) {
       {banner}
       <Split id="run" share={38} first={page} second={agent && <AgentDrawer number={Number(agent)} {...state} />} />
     </>
+  );
+}
+
+function NoSuchRun({ id }: { id: string }) {
+  return (
+    <Empty title="There is no such run">
+      <p role="alert">
+        <code>{id}</code> has been deleted, or was never on this server.
+      </p>
+      <Link className="link" href="/">
+        See the runs
+      </Link>
+    </Empty>
   );
 }
 

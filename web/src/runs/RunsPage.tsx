@@ -1,9 +1,10 @@
 import "./runs.css";
+import { useQuery } from "@tanstack/react-query";
 import { Plus } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
 import { type Api, useNow, useServer } from "../api/client";
-import { useStream } from "../api/stream";
+import { firstOf, useStream } from "../api/stream";
 import { elapsed, isOver } from "../run/model";
 import { Reconnecting } from "../shell/Reconnecting";
 import { Choices, Search } from "../ui/controls";
@@ -27,19 +28,48 @@ const FILTERS: { value: string; label: string; holds: (run: Run) => boolean }[] 
   { value: "succeeded", label: "Succeeded", holds: (run) => run.status === "completed" && run.failureCount === 0 },
 ];
 
+const newestFirst = (a: Run, b: Run) => b.startedAt - a.startedAt;
+
 function foldRuns(held: Run[] | undefined, update: Api["RunsUpdate"]) {
   const runs = new Map([...((!update.reset && held) || []), ...update.runs].map((run) => [run.runId, run]));
   for (const id of update.removed) runs.delete(id);
-  return [...runs.values()].sort((a, b) => b.startedAt - a.startedAt);
+  return [...runs.values()].sort(newestFirst);
+}
+
+const LIVE_RUNS = 500;
+const EVERY_RUN = 2 ** 32 - 1;
+
+/** The newest runs, live. The others are read only once they are wanted, and then now and again. */
+function useRuns(wantsAll: boolean) {
+  const { state: newest, error, reconnecting } = useStream(`/api/streams/runs?limit=${LIVE_RUNS}`, foldRuns);
+  const hasOlder = (newest?.length ?? 0) >= LIVE_RUNS;
+  const all = useQuery({
+    queryKey: ["every run"],
+    queryFn: ({ signal }) => firstOf<Api["RunsUpdate"]>(`/api/streams/runs?limit=${EVERY_RUN}`, signal),
+    enabled: hasOlder && wantsAll,
+    refetchInterval: 30_000,
+    gcTime: 0,
+  });
+  const live = new Set(newest?.map((run) => run.runId));
+  // A run as new as these that the stream does not have has been deleted since.
+  const edge = newest?.[LIVE_RUNS - 1]?.startedAt ?? 0;
+  const older = (wantsAll && all.data?.runs.filter((run) => run.startedAt <= edge && !live.has(run.runId))) || [];
+  return {
+    runs: newest?.concat(older).sort(newestFirst),
+    error: error ?? all.error,
+    reconnecting,
+    partial: hasOlder && !(wantsAll && all.data),
+  };
 }
 
 export function RunsPage() {
   useTitle("Runs");
   const { canStart } = useServer();
-  const [limit, setLimit] = useState(500);
-  const { state: runs, error, reconnecting } = useStream(`/api/streams/runs?limit=${limit}`, foldRuns);
+  const [showsAll, setShowsAll] = useState(false);
   const [query, setQuery] = useParam("q");
   const [filter, setFilter] = useParam("status");
+  const wantsAll = showsAll || Boolean(query || filter);
+  const { runs, error, reconnecting, partial } = useRuns(wantsAll);
 
   const matches = matcher(query);
   const found = (runs ?? []).filter((run) =>
@@ -58,7 +88,8 @@ export function RunsPage() {
         </Empty>
       );
     }
-    return shown.length > 0 ? <RunList runs={shown} /> : <Empty title="No run matches" />;
+    if (shown.length > 0) return <RunList runs={shown} />;
+    return partial ? <Pending /> : <Empty title="No run matches" />;
   }
 
   return (
@@ -81,9 +112,9 @@ export function RunsPage() {
           value={filter}
           onChange={setFilter}
         />
-        {runs && runs.length >= limit && (
-          <button type="button" className="link small" onClick={() => setLimit(limit * 4)}>
-            These are the newest {count(runs.length)}. Load older runs
+        {partial && (
+          <button type="button" className="link small" disabled={wantsAll} onClick={() => setShowsAll(true)}>
+            {wantsAll ? "Reading older runs…" : `These are the newest ${LIVE_RUNS}. Show older runs`}
           </button>
         )}
       </div>

@@ -1,5 +1,5 @@
 import { useVirtualizer } from "@tanstack/react-virtual";
-import { type ReactNode, useEffect, useRef } from "react";
+import { type ReactNode, useEffect, useEffectEvent, useRef } from "react";
 import { Shortcut } from "./controls";
 
 interface Props<T> {
@@ -9,10 +9,12 @@ interface Props<T> {
   height: number;
   /** Rows are as tall as their content, and the list stays at its end while it grows. */
   flowing?: boolean;
+  /** The row that is open elsewhere. It is brought into view whenever `id` changes. */
+  current?: { id: string; is: (item: T) => boolean };
   children: (item: T, index: number) => ReactNode;
 }
 
-export function VirtualList<T>({ label, items, height, flowing, children }: Props<T>) {
+export function VirtualList<T>({ label, items, height, flowing, current, children }: Props<T>) {
   const scroller = useRef<HTMLElement>(null);
   const list = useVirtualizer({
     count: items.length,
@@ -25,6 +27,14 @@ export function VirtualList<T>({ label, items, height, flowing, children }: Prop
   useEffect(() => {
     if (flowing && atEnd.current && items.length > 0) list.scrollToIndex(items.length - 1, { align: "end" });
   }, [flowing, items.length, list]);
+
+  // A long list arrives in parts, so the row may not be there at first.
+  const currentAt = current?.id ? items.findIndex(current.is) : -1;
+  const listedId = currentAt >= 0 && current?.id;
+  const reveal = useEffectEvent(() => list.scrollToIndex(currentAt));
+  useEffect(() => {
+    if (listedId) reveal();
+  }, [listedId]);
 
   // The rows next to the focused one are always rendered, thanks to the overscan.
   function step(by: number) {

@@ -55,7 +55,9 @@ export function runLook(run: Api["RunSummary"]): Look {
   }
   if (run.status === "interrupted") return { label: "Interrupted", tone: "red", icon: Unplug };
   if (run.questionCount > 0) return { label: "Needs an answer", tone: "violet", icon: MessageCircleQuestion };
-  if (run.status === "paused") return { label: "Paused", tone: "amber", icon: CirclePause };
+  if (run.status === "paused") {
+    return { label: run.pauseReason === "usage_limit" ? "Out of quota" : "Paused", tone: "amber", icon: CirclePause };
+  }
   return { label: run.pausing ? "Pausing" : "Running", tone: "blue", icon: LoaderCircle };
 }
 

@@ -25,7 +25,7 @@ export function Portion({
       {children(shown)}
       {size > shown && (
         <button type="button" className="link small" onClick={() => setShown(shown * 8)}>
-          Show more ({count(size - shown)} {unit} left)
+          Show more {unit} ({count(size - shown)} left)
         </button>
       )}
     </>
@@ -53,6 +53,26 @@ export function Verbatim({ text }: { text: string }) {
     <Portion size={text.length} first={PORTION} unit="characters">
       {(shown) => <pre>{text.slice(0, shown)}</pre>}
     </Portion>
+  );
+}
+
+/** Text of any length, in a place that has little room. Scroll bars may be hidden, so it says when there is more. */
+export function Excerpt({ label, children }: { label: string; children: ReactNode }) {
+  const [overflows, setOverflows] = useState(false);
+  function watch(content: HTMLDivElement) {
+    const observer = new ResizeObserver(() =>
+      setOverflows(content.clientHeight > (content.parentElement?.clientHeight ?? 0)),
+    );
+    observer.observe(content);
+    return () => observer.disconnect();
+  }
+  return (
+    <>
+      <section className="excerpt" aria-label={label} tabIndex={overflows ? 0 : undefined}>
+        <div ref={watch}>{children}</div>
+      </section>
+      {overflows && <strong className="small">Scroll to read all of it.</strong>}
+    </>
   );
 }
 

@@ -16,6 +16,8 @@ export interface Reply {
   tool?: [name: string, args: object];
   /** Fails the request with this HTTP status. */
   status?: number;
+  /** The seconds that a failure asks to wait. */
+  retryAfter?: number;
   tokens?: [input: number, output: number];
 }
 
@@ -29,9 +31,11 @@ export class Model {
     const by = (role: string) => messages.filter((message) => message.role === role);
     const asked = { said: JSON.stringify(by("user")), turn: by("assistant").length };
     this.asked.push(asked);
-    const { text, reasoning, tool, status, tokens = [1000, 200] } = await this.answer(asked);
+    const { text, reasoning, tool, status, retryAfter, tokens = [1000, 200] } = await this.answer(asked);
     if (status) {
-      response.writeHead(status).end(JSON.stringify({ error: { message: text } }));
+      response
+        .writeHead(status, retryAfter ? { "retry-after": String(retryAfter) } : {})
+        .end(JSON.stringify({ error: { message: text } }));
       return;
     }
     const call = tool && {

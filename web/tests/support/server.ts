@@ -37,6 +37,7 @@ export class Server {
     for (const folder of [project, env.CONVOKE_HOME]) mkdirSync(folder, { recursive: true });
     const config = `
       model = "local/medium"
+      keep_runs = 1000
       [providers.local]
       api = "openai"
       base_url = "${await server.model.listen()}"
