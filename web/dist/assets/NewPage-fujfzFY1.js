@@ -1,4 +1,4 @@
-import{$ as e,B as u,C,E,G as _,H as a,O,P,Q as c,R as l,S,T,U as f,W as p,X as m,Y as g,h,i,k,nt as y,q as b}from"./index-C9eCcvvN.js";import{n,t}from"./Workbench-Cyr1GSU5.js";var x={name:`flask-conical`,size:24,node:[[`path`,{d:`M14 2v6a2 2 0 0 0 .245.96l5.51 10.08A2 2 0 0 1 18 22H6a2 2 0 0 1-1.755-2.96l5.51-10.08A2 2 0 0 0 10 8V2`,key:`18mbvz`}],[`path`,{d:`M6.453 15h11.094`,key:`3shlmq`}],[`path`,{d:`M8.5 2h7`,key:`csnxdl`}]]};x.node;var w=a(x),d=y(e(),1),r=`export const meta = {
+import{$ as e,B as u,C,E,G as _,H as a,O,P,Q as c,R as l,S,T,U as f,W as p,X as m,Y as g,h,i,k,nt as y,q as b}from"./index-5MFbZ-Aw.js";import{n,t}from"./Workbench-B6JacwYk.js";var x={name:`flask-conical`,size:24,node:[[`path`,{d:`M14 2v6a2 2 0 0 0 .245.96l5.51 10.08A2 2 0 0 1 18 22H6a2 2 0 0 1-1.755-2.96l5.51-10.08A2 2 0 0 0 10 8V2`,key:`18mbvz`}],[`path`,{d:`M6.453 15h11.094`,key:`3shlmq`}],[`path`,{d:`M8.5 2h7`,key:`csnxdl`}]]};x.node;var w=a(x),d=y(e(),1),r=`export const meta = {
   name: "second-opinion",
   description: "Answer a question from three angles, then weigh the answers",
   phases: [{ title: "Consider" }, { title: "Weigh" }],
