@@ -11,12 +11,12 @@ use crate::navigator::actions::Action;
 
 pub(super) enum Step {
     Act(Action),
-    Ask(Dialog),
+    Ask(Box<Dialog>),
     Refuse(String),
 }
 
 fn confirm(prompt: String, action: Action) -> Step {
-    Step::Ask(Dialog::confirm(&prompt, action))
+    Step::Ask(Dialog::confirm(&prompt, action).into())
 }
 
 impl Screens {
@@ -54,7 +54,7 @@ impl Screens {
             'v' => Step::Act(Action::ShowScript(id)),
             'p' => Step::Act(Action::Pause(id)),
             'a' => match run.questions.first() {
-                Some(open) => Step::Ask(Dialog::answer(id, open)),
+                Some(open) => Step::Ask(Dialog::answer(id, open).into()),
                 None => Step::Refuse(format!("{id} has no open question.")),
             },
             'c' if run.live && !run.questions.is_empty() => Step::Refuse(format!("{id} needs an answer. Press a.")),
@@ -68,7 +68,7 @@ impl Screens {
                 confirm(format!("Delete {id} and its transcripts? That cannot be undone."), Action::Delete(id))
             }
             'x' => confirm(format!("Stop {id}? All of its agents are cancelled."), Action::Stop(id)),
-            's' => Step::Ask(self.save(run)),
+            's' => Step::Ask(self.save(run).into()),
             'm' | 'X' | 'R' => steer(key, id, self.agent_in_view()?),
             _ => return None,
         })
@@ -120,7 +120,7 @@ fn steer(key: char, run_id: String, agent: &Agent) -> Step {
             confirm(format!("Cancel agent {number}? The script gets null for it."), command(Kind::Cancel(Cancel {})))
         }
         'R' => confirm(format!("Start agent {number} again from its prompt?"), command(Kind::Restart(Restart {}))),
-        _ => Step::Ask(Dialog::message(run_id, number)),
+        _ => Step::Ask(Dialog::message(run_id, number).into()),
     }
 }
 

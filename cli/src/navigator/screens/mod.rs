@@ -155,7 +155,7 @@ impl Screens {
             None => match self.command(&key)? {
                 Step::Act(action) => Some(action),
                 Step::Ask(dialog) => {
-                    self.dialog = Some(dialog);
+                    self.dialog = Some(*dialog);
                     return None;
                 }
                 Step::Refuse(reason) => {
@@ -172,11 +172,8 @@ impl Screens {
         match key {
             _ if let Some(motion) = key.motion() => self.go(motion),
             Key::Char('q') => self.is_closed = true,
-            Key::Char('?') => {
-                if self.page.take_if(|page| matches!(page.topic, Topic::Keys)).is_none() {
-                    self.page = Some(Page::keys());
-                }
-            }
+            Key::Char('?') if matches!(self.page, Some(Page { topic: Topic::Keys, .. })) => self.page = None,
+            Key::Char('?') => self.page = Some(Page::keys()),
             Key::Char('/') => self.start_search(),
             Key::Char('n') => self.seek(1),
             Key::Char('N') => self.seek(-1),
