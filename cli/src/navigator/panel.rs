@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use convoke_proto::{Agent, Run, RunStatus, Usage, WatchRunResponse, now_ms, run_event::Kind};
+use convoke_proto::{Agent, AgentStatus, Run, RunStatus, Usage, WatchRunResponse, now_ms, run_event::Kind};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -45,8 +45,8 @@ struct Tracked {
 #[derive(Default)]
 struct Progress {
     run: Run,
-    /// The last agents of each phase.
-    agents: HashMap<String, BTreeMap<u32, Agent>>,
+    /// The last agents of each phase, by number. The queued ones come first, so that a long queue hides no work.
+    agents: HashMap<String, BTreeMap<(bool, u32), Agent>>,
     /// Times, each with the run's tokens by then. The first may be from before the rate's span.
     spent: VecDeque<(u64, u64)>,
     /// Why it may be out of date.
@@ -115,7 +115,9 @@ impl Progress {
         for event in news.events {
             let Some(Kind::Agent(agent)) = event.kind else { continue };
             let agents = self.agents.entry(agent.phase.clone()).or_default();
-            agents.insert(agent.number, agent);
+            let has_started = agent.status() != AgentStatus::Queued;
+            agents.remove(&(!has_started, agent.number));
+            agents.insert((has_started, agent.number), agent);
             if agents.len() > KEPT_AGENTS {
                 agents.pop_first();
             }
@@ -165,15 +167,15 @@ impl Progress {
             ];
             out += &(text::dotted(facts) + "\n");
             let agents = self.agents.get(&phase.title).into_iter().flat_map(BTreeMap::values);
-            let last: Vec<_> = agents.rev().take(max_agents).collect();
-            let earlier = (counts.total as usize).saturating_sub(last.len());
-            if earlier > 0 {
-                out += &(ink.dim(format!("    … {earlier} earlier")) + "\n");
-            }
-            out += &text::table(last.into_iter().rev().map(|agent| {
+            let mut last: Vec<_> = agents.rev().take(max_agents).collect();
+            last.sort_by_key(|agent| agent.number);
+            out += &text::table(last.iter().map(|agent| {
                 let [name, _] = report::agent(agent, ink);
                 [format!("    {name}"), tokens(agent.usage()), ink.dim(text::fit(&agent.model, 60))]
             }));
+            if let more @ 1.. = (counts.total as usize).saturating_sub(last.len()) {
+                out += &(ink.dim(format!("    … {more} more")) + "\n");
+            }
         }
         out
     }
