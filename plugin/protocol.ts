@@ -62,7 +62,7 @@ export type Event =
 export type Ask =
   | { kind: "select"; title: string; options: string[] }
   | { kind: "input"; title: string; placeholder: string }
-  | { kind: "models"; keys: boolean };
+  | { kind: "models"; keys: boolean; conversation: string | null };
 
 export interface Manifest {
   protocol: number;

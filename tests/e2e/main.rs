@@ -13,6 +13,7 @@ mod control;
 mod crashes;
 mod deploy;
 mod dialect;
+mod dsh;
 mod extra_tools;
 mod grpc;
 mod harness;

@@ -30,8 +30,8 @@ impl Bridge {
     /// The run belongs to `chat` from here on.
     pub(super) async fn launch(self: &Arc<Self>, chat: &Chat, mut launch: Launch) -> Result<ResumeRunResponse, Error> {
         match &self.here {
-            Some(_) => self.borrow_models().await?,
-            None => self.choose_team_model(&mut launch).await?,
+            Some(_) => self.borrow_models(Some(chat.id.clone())).await?,
+            None => self.choose_team_model(Some(chat.id.clone()), &mut launch).await?,
         }
         launch.options().headless = chat.manner != Manner::Delivered;
         upload::prepare(&self.target, &mut launch).await?;

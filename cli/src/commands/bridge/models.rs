@@ -99,7 +99,9 @@ impl HostModels {
         let lends = |loan: &&Loan| loan.provider == provider && loan.models.iter().any(|model| model.id == id);
         let loan = loans.iter().find(lends);
         // Few servers of this API know a level that means none, and the host sends them no level either.
-        let is_unsaid = |effort: &Effort| *effort == Effort::Off && loan.is_some_and(|it| it.api == Api::OpenAiChat);
+        // DeepSeek's does, and thinks unless it is told not to.
+        let lacks_off = provider != "deepseek" && loan.is_some_and(|it| it.api == Api::OpenAiChat);
+        let is_unsaid = |effort: &Effort| *effort == Effort::Off && lacks_off;
         let effort = self.effort().filter(|effort| !is_unsaid(effort));
         Some((if loan.is_some() { NATIVE_RUNNER } else { &self.runner }, spelt(provider, id, effort)))
     }
@@ -115,9 +117,9 @@ fn spelt(provider: &str, id: &str, effort: Option<Effort>) -> String {
 
 impl Bridge {
     /// Brings this process up to date with the host's model and keys, and with the user's settings.
-    pub(super) async fn borrow_models(&self) -> Result<(), Error> {
+    pub(super) async fn borrow_models(&self, conversation: Option<String>) -> Result<(), Error> {
         let Some((control, providers)) = &self.here else { return Ok(()) };
-        let host: Option<HostModels> = self.pipe.ask(Ask::Models { keys: true }).await;
+        let host: Option<HostModels> = self.pipe.ask(Ask::Models { keys: true, conversation }).await;
         let mut loans = host.as_ref().map(HostModels::loans).unwrap_or_default();
         let choice = host.as_ref().and_then(|host| host.choice(&loans));
         // A run under way keeps a provider that the host has since logged out of.
@@ -133,13 +135,19 @@ impl Bridge {
     }
 
     /// A server has keys of its own. It is told the conversation's model only if it has that, and no tier for the purpose.
-    pub(super) async fn choose_team_model(&self, launch: &mut Launch) -> Result<(), Error> {
+    pub(super) async fn choose_team_model(
+        &self,
+        conversation: Option<String>,
+        launch: &mut Launch,
+    ) -> Result<(), Error> {
         let Launch::Start(request) = launch else { return Ok(()) };
         let options = request.options.get_or_insert_default();
         if options.model.is_some() || options.runner.is_some() {
             return Ok(());
         }
-        let Some(host) = self.pipe.ask::<HostModels>(Ask::Models { keys: false }).await else { return Ok(()) };
+        let Some(host) = self.pipe.ask::<HostModels>(Ask::Models { keys: false, conversation }).await else {
+            return Ok(());
+        };
         let Some((provider, id)) = host.current.as_ref().and_then(|it| it.split_once('/')) else { return Ok(()) };
         let team = self.client.list_models(ListModelsRequest {}).await?;
         let has_it =

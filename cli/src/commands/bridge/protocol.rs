@@ -156,6 +156,8 @@ pub(super) enum Ask {
     /// Answered with a [`super::models::HostModels`].
     Models {
         keys: bool,
+        /// Whose model is the current one, in a host that has several conversations open.
+        conversation: Option<String>,
     },
 }
 

@@ -16,7 +16,7 @@ impl Bridge {
         if self.here.is_none() {
             return Err(Error::refused("A server has tiers of its own, which `convoke models` shows."));
         }
-        let host = self.pipe.ask::<HostModels>(Ask::Models { keys: false }).await;
+        let host = self.pipe.ask::<HostModels>(Ask::Models { keys: false, conversation: None }).await;
         let host = host.filter(|host| !host.providers.is_empty());
         let host = host.ok_or_else(|| Error::refused("There is no model to choose. Log in to a provider first."))?;
         let user = self.folders.user();

@@ -104,7 +104,7 @@ async fn attend(State(bridge): State<Arc<Bridge>>, request: Request, next: Next)
     let is_first_check = posts && path == "/api/parse" && super::locked(&bridge.loans).is_empty();
     let may_save = path.starts_with("/api/saved");
     if (needs_models || is_first_check)
-        && let Err(error) = bridge.borrow_models().await
+        && let Err(error) = bridge.borrow_models(None).await
     {
         return (StatusCode::CONFLICT, axum::Json(serde_json::json!({ "error": error.message }))).into_response();
     }

@@ -2,6 +2,7 @@
 
 mod claude;
 mod codex;
+mod dsh;
 mod plugin;
 mod skills;
 
@@ -41,6 +42,7 @@ enum Host {
     #[value(alias = "claude-code")]
     Claude,
     Codex,
+    Dsh,
     Omp,
 }
 
@@ -66,21 +68,29 @@ pub(super) fn setup(target: &Target, SetupArgs { host, remove, force }: SetupArg
             let own = folder_in("CODEX_HOME").unwrap_or_else(|| home.join(".codex"));
             ("Codex", own.join("config.toml"), own.join("skills"))
         }
+        Host::Dsh => {
+            let own = folder_in("DSH_HOME").unwrap_or_else(|| home.join(".dsh"));
+            ("DSH", own.join(NAME), own.join("skills"))
+        }
         Host::Omp => {
             let own = folder_in("PI_CODING_AGENT_DIR").unwrap_or_else(|| home.join(".omp/agent"));
             ("omp", own.join("extensions").join(NAME), own.join("skills"))
         }
     };
     let mut edited = Vec::new();
+    let mut install = |host| {
+        let plugin = plugin::install(&settings, host, launcher.as_ref(), force)
+            .map_err(|error| Error::failed(format!("cannot write {}: {error}", settings.display())))?;
+        edited = plugin.left;
+        Ok::<_, Error>(plugin.changed)
+    };
     let (what, registered) = match host {
         Host::Claude => ("MCP server", claude::register(&settings, launcher.as_ref())?),
         Host::Codex => ("MCP server", codex::register(&settings, launcher.as_ref())?),
-        Host::Omp => {
-            let plugin = plugin::install(&settings, "omp", launcher.as_ref(), force)
-                .map_err(|error| Error::failed(format!("cannot write {}: {error}", settings.display())))?;
-            edited = plugin.left;
-            ("plugin", plugin.changed)
-        }
+        // DSH does not start while it is told to load a plugin that is not there.
+        Host::Dsh if remove => ("plugin", dsh::register(&settings, false)? | install("dsh")?),
+        Host::Dsh => ("plugin", install("dsh")? | dsh::register(&settings, true)?),
+        Host::Omp => ("plugin", install("omp")?),
     };
     let mut skills = skills::install(&skills_folder, !remove, force)
         .map_err(|error| Error::failed(format!("cannot write the skills in {}: {error}", skills_folder.display())))?;
