@@ -68,7 +68,6 @@ export class Adapter {
   /** What the user has typed, before omp reads it. */
   async input(ctx: ExtensionContext, text: string): Promise<{ text: string } | undefined> {
     const command = SLASH_COMMAND.exec(text)?.[1];
-    // A workflow may have been saved from outside since the last look.
     if (command) await this.commands.refresh(ctx);
     if (command || text.startsWith("!") || !text.trim()) return;
     const reminder = await this.modes.typed(ctx, text);

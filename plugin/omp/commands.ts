@@ -8,12 +8,15 @@ import type { Adapter } from "./adapter.ts";
 type Provider = Parameters<AutocompleteProviderFactory>[0];
 type Suggestions = Awaited<ReturnType<Provider["getSuggestions"]>>;
 
+const FRESH_MS = 2_000;
+
 export class Commands {
   readonly #adapter: Adapter;
   readonly #register: (command: SlashCommand) => void;
   /** Those that came after omp had drawn up its list of completions. */
   #late: SlashCommand[] = [];
   #completes = false;
+  #refreshedAt = 0;
 
   constructor(adapter: Adapter, register: (command: SlashCommand) => void) {
     this.#adapter = adapter;
@@ -23,6 +26,7 @@ export class Commands {
   async refresh(ctx: ExtensionContext): Promise<void> {
     const listed = () => this.#adapter.call(ctx, "workflows", {}, { signal: AbortSignal.timeout(1_000) });
     const commands = (await this.#adapter.quietly(ctx, listed)) ?? [];
+    this.#refreshedAt = Date.now();
     const isNew = ({ name }: SlashCommand) => this.#late.every((late) => late.name !== name);
     this.update(ctx, [...this.#late, ...commands.filter(isNew)]);
   }
@@ -30,17 +34,19 @@ export class Commands {
   update(ctx: ExtensionContext, commands: SlashCommand[]): void {
     this.#late = commands.filter(({ name }) => manifest.commands.every((own) => own.name !== name));
     for (const command of this.#late) this.#register(command);
-    if (this.#completes || !this.#late.length || ctx.mode !== "tui") return;
+    if (this.#completes || ctx.mode !== "tui") return;
     this.#completes = true;
-    ctx.ui.addAutocompleteProvider((base) => this.#around(base));
+    ctx.ui.addAutocompleteProvider((base) => this.#around(ctx, base));
   }
 
   /** Without this, Enter on a late command's name would take omp's nearest match in its place. */
-  #around(base: Provider): Provider {
+  #around(ctx: ExtensionContext, base: Provider): Provider {
     const own: Partial<Provider> = {
       getSuggestions: async (lines, line, column, signal) => {
-        const found = await base.getSuggestions(lines, line, column, signal);
-        return line === 0 ? this.#merge((lines[0] ?? "").slice(0, column), found) : found;
+        const typed = line === 0 ? (lines[0] ?? "").slice(0, column) : "";
+        // A workflow may have been saved from outside since the last look.
+        if (/^\s*\/\S*$/.test(typed) && Date.now() - this.#refreshedAt > FRESH_MS) await this.refresh(ctx);
+        return this.#merge(typed, await base.getSuggestions(lines, line, column, signal));
       },
       trySyncSlashCompletion: (typed) => this.#merge(typed, base.trySyncSlashCompletion?.(typed) ?? null),
     };

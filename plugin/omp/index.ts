@@ -1,8 +1,14 @@
 // The entry that omp loads. It only registers: the rest is imported, and Convoke started, on first need.
 
+import { readFileSync } from "node:fs";
 import type { ExtensionAPI, ExtensionContext, ToolDefinition } from "@oh-my-pi/pi-coding-agent";
-import manifest from "../manifest.json" with { type: "json" };
-import type { Adapter } from "./adapter.ts";
+
+// Before it starts, omp reads every file of ours that an import names, lazy and type-only ones too: 60 ms in all.
+type Adapter = import("./adapter.ts").Adapter;
+const ADAPTER = `${import.meta.dirname}/adapter.ts`;
+const manifest: import("../protocol.ts").Manifest = JSON.parse(
+  readFileSync(`${import.meta.dirname}/../manifest.json`, "utf8"),
+);
 
 /** omp loads its extensions again for each of its own subagents. */
 const LOADED = Symbol.for("convoke.loaded");
@@ -15,7 +21,7 @@ export default function convoke(pi: ExtensionAPI): void {
   const isChild = (ctx: ExtensionContext) => !isFirst && !ctx.hasUI;
   let loaded: Promise<Adapter> | undefined;
   const load = () => {
-    loaded ??= import("./adapter.ts").then(({ Adapter }) => new Adapter(pi, register));
+    loaded ??= import(ADAPTER).then((module) => new module.Adapter(pi, register));
     return loaded;
   };
 

@@ -25,6 +25,8 @@ use crate::{
 
 /// Between two pieces of news for a person's eyes.
 pub(super) const LEAST_GAP: Duration = Duration::from_millis(200);
+/// Beyond this many, the claims on runs that are gone are looked for and removed.
+const CLAIMS_KEPT: usize = 600;
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 impl Bridge {
@@ -35,15 +37,16 @@ impl Bridge {
         }
         let (bridge, receipts) = (self.clone(), Arc::new(receipts));
         tokio::spawn(async move {
-            let (own, others): (Vec<_>, Vec<_>) =
-                bridge.ledger.all().into_iter().partition(|(_, claim)| claim.conversation == chat.id);
-            for (run_id, claim) in own.into_iter().chain(if is_first { others } else { Vec::new() }) {
-                let is_own = claim.conversation == chat.id;
-                let found = persist(|| bridge.brief(&run_id)).await;
-                match found {
+            let claims = bridge.ledger.all();
+            let prunes = is_first && claims.len() > CLAIMS_KEPT;
+            for (run_id, claim) in claims {
+                let (is_own, left) = (claim.conversation == chat.id, is_first && claim.unseen);
+                if !(is_own || left || prunes) {
+                    continue;
+                }
+                match persist(|| bridge.brief(&run_id)).await {
                     Err(status) if status.code() == Code::NotFound => bridge.ledger.remove(&run_id),
-                    Ok(run) if is_own || claim.unseen => {
-                        let left = is_first && claim.unseen;
+                    Ok(run) if is_own || left => {
                         tokio::spawn(bridge.clone().catch_up(chat.clone(), run, is_own, left, receipts.clone()));
                     }
                     _ => {}
@@ -78,7 +81,7 @@ impl Bridge {
             self.deliver(&run).await?;
         } else if left && is_finished && !is_own {
             let way = format!("/workflows status {run_id} shows the result, which waits in its own conversation.");
-            self.pipe.notify(Level::Info, &format!("{} {way}", headline(&run)));
+            self.pipe.notify(Level::Warning, &format!("{} {way}", headline(&run)));
         }
         if is_own && !is_finished {
             self.follow(&run_id);
@@ -90,7 +93,7 @@ impl Bridge {
             self.ledger.mark(&run_id, false);
             return Ok(());
         }
-        let title = format!("A workflow was cut short when you quit.\n{}", headline(&run));
+        let title = format!("A workflow was left unfinished.\n{}", headline(&run));
         // The first option is the one that a stray Enter takes, so it is the one that costs nothing.
         let choice = self.pipe.select(&title, ["Leave it paused", "Resume it in this conversation"]).await;
         self.ledger.mark(&run_id, false);
