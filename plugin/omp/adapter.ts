@@ -139,7 +139,11 @@ export class Adapter {
     // A dialog would open unseen beneath the navigator, and take its keys.
     await this.#screens.navigating;
     if (signal.aborted) return null;
-    if (ask.kind === "input") return (await ctx.ui.input(ask.title, ask.placeholder, { signal })) ?? null;
+    if (ask.kind === "input") {
+      // This dialog cuts its title to one line.
+      this.show(ctx, ask.title);
+      return (await ctx.ui.input(ask.title, ask.placeholder, { signal })) ?? null;
+    }
     const chosen = await ctx.ui.select(ask.title, ask.options, { signal });
     return chosen === undefined ? null : ask.options.indexOf(chosen);
   }

@@ -1,11 +1,14 @@
 // Tells Convoke what happens in a conversation, and does what Ultracode, the trigger word and budgets then ask for.
 
+import { setTimeout } from "node:timers/promises";
 import type { BeforeAgentStartEvent, ExtensionAPI, ExtensionContext } from "@oh-my-pi/pi-coding-agent";
 import type { Answer, Heard } from "../protocol.ts";
 import type { Adapter } from "./adapter.ts";
 
 const ENTRY = "convoke";
 const PATIENCE_MS = 3_000;
+const TURN_START_MS = 30_000;
+const POLL_MS = 20;
 
 type Level = Parameters<ExtensionAPI["setThinkingLevel"]>[0];
 
@@ -39,6 +42,11 @@ export class Modes {
     if (prompt === null) return;
     this.#prepared = { prompt: [prompt, reminder].filter(Boolean).join("\n\n") };
     this.#pi.sendUserMessage(this.#prepared.prompt, ctx.isIdle() ? undefined : { deliverAs: "followUp" });
+    if (ctx.hasUI) return;
+    // `omp -p` ends when a command does, and tells nobody when a turn that was sent has begun, or could not.
+    const deadline = Date.now() + TURN_START_MS;
+    while (ctx.isIdle() && this.#prepared && Date.now() < deadline) await setTimeout(POLL_MS);
+    while (!ctx.isIdle()) await setTimeout(POLL_MS);
   }
 
   beforeStart(ctx: ExtensionContext, { prompt, systemPrompt }: BeforeAgentStartEvent) {
