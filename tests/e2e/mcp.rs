@@ -109,6 +109,14 @@ fn a_stateless_host_runs_a_script_whose_meta_is_passed_beside_it() {
 }
 
 #[test]
+fn numbers_and_booleans_are_taken_as_models_write_them() {
+    let project = Project::new();
+    let script = format!("{META}return [budget.total, args]");
+    let given = json!({ "script": script, "args": "5", "background": "false", "tokenBudget": 2e3, "maxAgents": "5" });
+    assert_eq!(Host::connect(&project).call("workflow", given, false)["result"], json!([2000, "5"]));
+}
+
+#[test]
 fn a_failed_run_is_mended_by_editing_its_script() {
     let project = Project::new();
     project.model.script(|request| if request.tag == "bad" { Reply::refuse(400, "invalid") } else { Reply::default() });

@@ -63,14 +63,24 @@ pub(super) fn rule(reuse: Option<Reuse>) -> i32 {
 /// Some models fill in every field, with null or "" for those that they do not mean.
 pub(super) fn read<T: DeserializeOwned>(mut arguments: Map<String, Value>) -> Result<T> {
     arguments.retain(|key, value| !value.is_null() && (*value != "" || key == "answer"));
-    T::deserialize(&arguments).map_err(|error| {
+    T::deserialize(&arguments).or_else(|_| {
         // The error does not say which field it is about, but each one can be read alone.
-        let fails_alone = |(key, value): &(&String, &Value)| {
-            T::deserialize(&Map::from_iter([((*key).clone(), (*value).clone())])).is_err()
-        };
-        let key = arguments.iter().find(fails_alone).map(|(key, _)| format!("`{key}`: ")).unwrap_or_default();
-        Status::invalid_argument(format!("{key}{error}"))
+        let alone = |key: &String, value: &Value| T::deserialize(&Map::from_iter([(key.clone(), value.clone())]));
+        for (key, value) in &mut arguments {
+            if let Err(error) = alone(key, value) {
+                let meant = retyped(value).filter(|meant| alone(key, meant).is_ok());
+                *value = meant.ok_or_else(|| Status::invalid_argument(format!("`{key}`: {error}")))?;
+            }
+        }
+        T::deserialize(&arguments).map_err(|error| Status::invalid_argument(error.to_string()))
     })
+}
+
+/// Models quote numbers and booleans, and some hosts write 5 as 5.0, which JSON Schema counts as an integer.
+fn retyped(value: &Value) -> Option<Value> {
+    let value = value.as_str().map_or_else(|| Some(value.clone()), |text| serde_json::from_str(text).ok())?;
+    let whole = value.as_f64().filter(|number| number.fract() == 0.0 && *number >= 0.0);
+    Some(whole.map_or(value, |number| (number as u64).into()))
 }
 
 impl WorkflowInput {
