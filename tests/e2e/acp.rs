@@ -252,6 +252,15 @@ fn a_runner_of_the_user_s_own_is_checked_and_gets_no_workflow_tool() {
 }
 
 #[test]
+fn sessions_that_cannot_be_told_apart_are_not_mixed() {
+    let project = Project::new();
+    let agent = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/one-session-agent.mjs");
+    project.configure(&format!("[runners.mine]\ncommand = ['node', '{agent}']"));
+    let run = project.run("await Promise.race([agent('a'), agent('b')]); throw 'enough'", &["--runner", "mine"], 1);
+    assert_has(run["failures"][0]["message"].as_str().unwrap(), "two sessions the id \"only\"");
+}
+
+#[test]
 fn in_a_team_a_call_finds_the_worker_with_its_runner_and_its_edits_travel() {
     let team = Team::of(with_omp());
     let _without = team.worker("without", &[]);

@@ -69,6 +69,16 @@ fn each(list: &Value, key: &str) -> Value {
 }
 
 #[test]
+fn finders_differ_only_after_the_diff_so_that_it_can_be_cached() {
+    let project = Project::new();
+    project.model.script(|_| Reply::call("structured_output", json!({ "candidates": [] })));
+    project.convoke(&["run", "code-review", "diff=+the-change"], 0);
+    let requests = project.model.requests();
+    let start = |request: &Request| request.prompt.split_once("+the-change").map(|(start, _)| start.to_owned());
+    assert!(requests.len() == 7 && requests.iter().all(|it| start(it).is_some() && start(it) == start(&requests[0])));
+}
+
+#[test]
 fn a_built_in_that_covered_nothing_fails() {
     let project = Project::new();
     for (name, args, message) in [

@@ -81,6 +81,14 @@ fn a_server_over_http_gets_its_token_and_one_that_is_down_hides_no_other() {
 }
 
 #[test]
+fn the_user_hears_once_of_a_server_that_is_down() {
+    let project = Project::new();
+    project.configure("[mcp_servers.down]\ncommand = ['sh', '-c', 'echo no database >&2; exit 7']");
+    let said = project.start_run(&format!("return {}", fan_out(3)), &[]).finish(0).err;
+    assert_eq!(said.matches("no database").count(), 1, "{said}");
+}
+
+#[test]
 fn skills_are_listed_and_opened_but_lead_nowhere_else() {
     let project = Project::new();
     project.write(
@@ -88,7 +96,7 @@ fn skills_are_listed_and_opened_but_lead_nowhere_else() {
         "\u{feff}---\r\nname: deploy\r\ndescription: >-\r\n  Ships it: with\r\n  care\r\n---\r\nProject steps",
     );
     project.write("../home/.claude/skills/deploy/SKILL.md", "---\ndescription: Shadowed\n---\nUser steps");
-    project.write("../home/.claude/skills/manual/SKILL.md", "---\ndisable-model-invocation: true\n---\nBy hand");
+    project.write("../home/.claude/skills/manual/SKILL.md", "---\ndisable-model-invocation: true # mine\n---\nBy hand");
     project.write(project.state.join("skills/style/SKILL.md"), "---\ndescription: \"House style\"\n---\nSee more.md");
     project.write(project.state.join("skills/style/more.md"), "More style");
     project.write("../private/SKILL.md", "---\ndescription: Private\n---\n");

@@ -171,9 +171,15 @@ impl Drop for Agent {
 }
 
 impl Seat<'_> {
-    pub(super) fn listen(&mut self, id: &str, listener: UnboundedSender<Event>) {
-        locked(&self.agent.sessions).listeners.insert(id.to_owned(), listener);
+    /// False if another session has this id, so that their answers could not be told apart.
+    pub(super) fn listen(&mut self, id: &str, listener: UnboundedSender<Event>) -> bool {
+        let mut sessions = locked(&self.agent.sessions);
+        if sessions.listeners.contains_key(id) {
+            return false;
+        }
+        sessions.listeners.insert(id.to_owned(), listener);
         self.id = id.to_owned();
+        true
     }
 
     pub(super) async fn request(&self, method: &str, mut params: Value) -> Result<Value, AgentError> {

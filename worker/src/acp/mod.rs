@@ -89,6 +89,7 @@ impl Acp {
         let scope = ToolScope::of(job, spec, &place);
         let mut toolbox = Toolbox::new(self.host.clone(), scope.clone(), record.handle.clone());
         let notes = if own_tools { Vec::new() } else { toolbox.equip(&self.tools, &place.preview, control).await? };
+        record.progress.notices.clone_from(&notes);
         let guidance = match runner.preset.is_some_and(Preset::lacks_guidance) {
             true => blocking(move || prompt::guidance(&place.preview.root, &place.preview.cwd)).await,
             false => None,
@@ -99,9 +100,10 @@ impl Acp {
             &scope.cwd,
             place.is_copy,
         )]);
-        let ours = ours.chain(notes).chain(was_begun.then(|| BEGUN_BEFORE.to_owned())).chain(prompt::briefing(spec));
-        let mut opening: Vec<_> = ours.map(|text| (MessageSource::Runner, text)).collect();
-        opening.push((MessageSource::Script, spec.prompt.clone()));
+        let ours = ours
+            .chain(notes.iter().map(|it| prompt::missing_tools(it)))
+            .chain(was_begun.then(|| BEGUN_BEFORE.to_owned()));
+        let mut opening: Vec<_> = ours.map(|text| (MessageSource::Runner, text)).chain(prompt::task(spec)).collect();
         // The new session has seen none of the messages, but the transcript counts each of them once.
         let (read, unread) = job.messages.split_at(job.messages.len().min(record.progress.messages_read as usize));
         opening.extend(read.iter().map(|text| (MessageSource::Runner, text.clone())));
@@ -176,7 +178,12 @@ impl Acp {
                 let id = opened["sessionId"]
                     .as_str()
                     .ok_or_else(|| failure(format!("{} opened no session", runner.name)))?;
-                seat.listen(id, listener);
+                if !seat.listen(id, listener) {
+                    return Err(failure(format!(
+                        "{} gave two sessions the id {id:?}, so their answers would be mixed. Run it with --concurrency 1",
+                        runner.name
+                    )));
+                }
                 options::apply(&seat, runner, spec, opened).await
             };
             control.during(Doing::Delay, timeout(START_TIMEOUT, open)).await?.map_err(|_| too_slow(runner))??;

@@ -75,6 +75,7 @@ impl Native {
             site.open(control).await?;
         }
         let notes = toolbox.equip(&self.tools, &place.preview, control).await?;
+        record.progress.notices.clone_from(&notes);
         let guidance = blocking(move || prompt::guidance(&place.preview.root, &place.preview.cwd)).await;
         let dialect = if provider.api == Api::Gemini { Dialect::Gemini } else { Dialect::Common };
         let offered = toolbox.definitions().into_iter().map(|it| match tools::is_of_server(&it.name) {
@@ -84,9 +85,9 @@ impl Native {
         let mut tools: Vec<_> = offered.collect();
 
         let mut opening: Vec<_> =
-            (guidance.into_iter().chain([location.clone()]).chain(notes).chain(prompt::briefing(spec)))
+            (guidance.into_iter().chain([location.clone()]).chain(notes.iter().map(|it| prompt::missing_tools(it))))
                 .map(|text| user(MessageSource::Runner, text))
-                .chain([user(MessageSource::Script, &spec.prompt)])
+                .chain(prompt::task(spec).map(|(source, text)| user(source, text)))
                 .collect();
         if let Some(schema) = &schema {
             let (parameters, lossy) = schema.offer(dialect);

@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use convoke_proto::{AgentSpec, Isolation};
+use convoke_proto::{AgentSpec, Isolation, MessageSource};
 
 /// It names nothing about the call, so that every agent's requests begin alike and providers cache that part.
 pub(crate) const SYSTEM: &str = "\
@@ -39,6 +39,8 @@ pub(super) const SUMMARY_HEADING: &str = "Your earlier steps were replaced by th
 Carry on from them without redoing finished work.";
 
 pub(super) const NOTES_CUT_OFF: &str = "The notes break off there, unfinished. These are the steps, shortened:";
+
+const NAMES_HEADING: &str = "The task ends above. The workflow files it under:";
 
 const GUIDANCE_HEADING: &str = "The project's instructions for agents";
 pub(crate) const GUIDANCE_FILES: [&str; 4] = ["AGENTS.md", "agents.md", "CLAUDE.md", "claude.md"];
@@ -83,12 +85,20 @@ pub(crate) fn location(spec: &AgentSpec, cwd: &Path, is_copy: bool) -> String {
     text
 }
 
-/// Who the agent is. It comes just before the call's prompt.
-pub(crate) fn briefing(spec: &AgentSpec) -> Option<String> {
-    let facts = [("Phase: ", spec.phase.as_str()), ("Label: ", &spec.label), ("Your role:\n", spec.role.trim())];
-    let lines = facts.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| format!("{name}{value}"));
-    let briefing = lines.reduce(|all, line| all + "\n" + &line)?;
-    Some(if spec.role.trim().is_empty() { briefing } else { briefing + "\n\nYour task:" })
+/// The call's prompt, between its role and its names. Those differ among siblings, so they come after all that a
+/// provider could cache for them.
+pub(crate) fn task(spec: &AgentSpec) -> impl Iterator<Item = (MessageSource, String)> {
+    let role = Some(spec.role.trim()).filter(|role| !role.is_empty());
+    let role = role.map(|role| (MessageSource::Runner, format!("Your role:\n{role}\n\nYour task:")));
+    let names = [("Phase", &spec.phase), ("Label", &spec.label)].into_iter().filter(|(_, value)| !value.is_empty());
+    let names = names.map(|(name, value)| format!("{name}: {value}")).reduce(|all, line| all + "\n" + &line);
+    let names = names.map(|names| (MessageSource::Runner, format!("{NAMES_HEADING}\n{names}")));
+    role.into_iter().chain([(MessageSource::Script, spec.prompt.clone())]).chain(names)
+}
+
+/// Says that an MCP server's tools are missing, and why.
+pub(crate) fn missing_tools(notice: &str) -> String {
+    format!("{notice}. Say so if that limits your answer.")
 }
 
 /// `full_schema` is given when the tool's parameters leave some of it out.

@@ -146,6 +146,9 @@ impl Server {
         match (timeout(CALL_TIMEOUT, self.client.call_tool(request)).await, &self.process) {
             (Ok(Ok(result)), _) => reply(result, image),
             (Ok(Err(rmcp::ServiceError::McpError(error))), _) => Err(error.message.into()),
+            (Ok(Err(rmcp::ServiceError::UnexpectedResponse)), _) => {
+                Err("the server's answer is not a tool's result".into())
+            }
             (Ok(Err(_)), Some(process)) => Err(format!("the server is lost: {}", process.fate().await)),
             (Ok(Err(_)), None) => Err("the server could not be reached, or its answer could not be read".into()),
             (Err(_), _) => Err(format!("the server did not answer within {} s", CALL_TIMEOUT.as_secs())),

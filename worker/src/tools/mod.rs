@@ -124,7 +124,7 @@ impl Toolbox {
             let fault = format!("the MCP server {server:?} could not be started: {why}");
             match self.limits.asks_for_server(server) {
                 true => Err(Halt::failed(ErrorCode::AgentExecutionError, fault)),
-                false => Ok(format!("Some tools are missing, because {fault}. Say so if that limits your answer.")),
+                false => Ok(format!("Some tools are missing, because {fault}")),
             }
         });
         notes.collect()

@@ -45,7 +45,8 @@ impl Skills {
         for (folder_name, file) in in_project.chain(user_folders.iter().flat_map(|folder| skills_in(folder))) {
             let Ok(text) = read(&file) else { continue };
             let name = field(&text, "name").unwrap_or(folder_name).to_lowercase();
-            let is_manual = field(&text, "disable-model-invocation").is_some_and(|it| it.eq_ignore_ascii_case("true"));
+            let is_manual =
+                field(&text, "disable-model-invocation").is_some_and(|it| it.to_lowercase().starts_with("true"));
             if is_manual || files.contains_key(&name) {
                 continue;
             }

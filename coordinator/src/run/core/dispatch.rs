@@ -83,7 +83,10 @@ impl Core {
         })
     }
 
-    pub(super) fn take_report(&mut self, JobReport { call, progress, end }: JobReport) {
+    pub(super) fn take_report(&mut self, JobReport { call, mut progress, end }: JobReport) {
+        for notice in progress.iter_mut().flat_map(|progress| progress.notices.drain(..)) {
+            self.notice(notice);
+        }
         let Some(&intent) = self.running.get(&call) else { return };
         if progress.is_some() || matches!(end, Some(JobEnd { kind: Some(job_end::Kind::Outcome(_)) })) {
             self.note_wait(call, None);
