@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    env, fs, io,
+    env, io,
     num::NonZeroU32,
     path::{self, Path, PathBuf},
     sync::Arc,
@@ -144,7 +144,7 @@ impl Config {
     /// Without omp's settings.
     pub(crate) fn load_own(folders: &Folders) -> Result<Self, Error> {
         let path = folders.config_file();
-        match fs::read_to_string(&path) {
+        match convoke_coordinator::read_text(&path) {
             Ok(text) => Self::parse(&text, &path),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
             Err(error) => Err(Error::refused(format!("cannot read {}: {error}", path.display()))),
@@ -182,6 +182,15 @@ impl Config {
         })
     }
 
+    pub(crate) fn excluded_tools(&self) -> Vec<String> {
+        self.exclude_tools.as_ref().unwrap_or(&self.omp.excluded_tools).clone()
+    }
+
+    /// What was left out of omp's files, each with its file and line.
+    pub(crate) fn problems(&self) -> &[String] {
+        &self.omp.problems
+    }
+
     pub(crate) fn equipment(&self, folders: &Folders) -> Result<Equipment, Error> {
         Ok(Equipment { runners: self.runners(folders)?, tools: self.tools(folders)? })
     }
@@ -210,6 +219,7 @@ impl Config {
     /// Divides the settings between the two halves of the program.
     pub(crate) fn split(mut self, folders: &Folders) -> Result<(ControlConfig, Providers), Error> {
         let (file, runners) = (folders.config_file(), self.runner_models(folders)?);
+        let excluded_tools = self.excluded_tools();
         let installed = runners.iter().filter(|(_, runner)| runner.missing.is_none());
         let agents: String =
             installed.map(|(name, _)| format!("- use {name}, with its own login: --runner {name}\n  ")).collect();
@@ -265,7 +275,7 @@ impl Config {
                 stretch: self.limits.script_stretch.map_or(usual.stretch, Duration::from_millis),
             },
             user_folders: folders.user(),
-            excluded_tools: self.exclude_tools.unwrap_or_else(|| self.omp.excluded_tools.clone()),
+            excluded_tools,
             keep_runs: self.keep_runs.unwrap_or(KEEP_RUNS).max(1),
             mode: Mode::Local,
             runner_folders: Vec::new(),

@@ -4,7 +4,7 @@
 
 use std::{
     collections::BTreeMap,
-    env, fs, io,
+    env, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -95,9 +95,9 @@ impl OmpSettings {
     }
 
     fn open(&mut self, path: PathBuf) -> Option<File> {
-        let problem = match fs::read_to_string(&path) {
-            Ok(text) if text.trim_start_matches('\u{feff}').trim().is_empty() => return None,
-            Ok(text) => match serde_json::from_str(text.trim_start_matches('\u{feff}')) {
+        let problem = match convoke_coordinator::read_text(&path) {
+            Ok(text) if text.trim().is_empty() => return None,
+            Ok(text) => match serde_json::from_str(&text) {
                 Ok(fields) => return Some(File { path, text, fields }),
                 Err(error) => format!("{}:{}: {error}", path.display(), error.line()),
             },
@@ -195,6 +195,8 @@ fn names(value: &Value) -> Option<Vec<String>> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

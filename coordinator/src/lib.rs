@@ -16,7 +16,7 @@ mod workspaces;
 pub use api::{Control, ControlConfig, Mode, json, may_control, new_secret, note_on_edits};
 pub use catalog::{
     Models, PriceCheck, RunnerModels, UserFolders, Workflows, bind, broken_agent_types, definitions, read_script,
-    script_of,
+    read_text, script_of,
 };
 pub use draft::Draft;
 pub use edit_diff::edit_as_diff;

@@ -92,6 +92,35 @@ fn a_broken_file_is_named_with_its_line_and_hides_no_other() {
 }
 
 #[test]
+fn files_saved_as_utf_16_read_the_same() {
+    let project = Project::new();
+    let write = |path: &str, text: &str| {
+        project.write(path, format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>())
+    };
+    write("../home/convoke/config.toml", &project.read("../home/convoke/config.toml"));
+    write("../home/.omp/workflows/settings.json", r#"{"defaultTokenBudget": 7}"#);
+    write(".convoke/workflows/script.js", &returning("['é', budget.total]"));
+    write(".omp/workflows/saved/json.json", &omp_json("['é', budget.total]"));
+    assert_eq!(json!([result(&project, &["script"]), result(&project, &["json"])]), json!([["é", 7], ["é", 7]]));
+
+    // Its first MiB is a whole script, and less than that as text.
+    let long = write("long.js", &returning(&format!("1{}+ 1", " ".repeat(1 << 19))));
+    assert_has(&project.convoke(&["run", &long], 2).err, "over 1 MiB");
+}
+
+#[test]
+fn a_long_list_keeps_its_order_of_precedence() {
+    let project = Project::new();
+    for (index, folder) in (0..40).flat_map(|index| [(index, ".convoke"), (index, ".claude")]) {
+        project.write(format!("{folder}/workflows/w{index}.js"), returning("1"));
+    }
+    let listed = project.json(&["workflows"], 0);
+    let own: Vec<_> = listed.as_array().unwrap().iter().filter(|it| it["scope"] == "project").collect();
+    assert_eq!(own.len(), 80);
+    assert!(own.iter().all(|it| it["shadowed"] == it["path"].as_str().unwrap().contains(".claude/workflows")));
+}
+
+#[test]
 fn saving_loses_nothing_and_stays_in_its_folder() {
     let project = Project::new();
     assert_has(&project.convoke(&["save", "mine"], 2).err, "nothing has run");
@@ -104,6 +133,8 @@ fn saving_loses_nothing_and_stays_in_its_folder() {
         (json!(2), returning("1"))
     );
     assert_eq!(project.json(&["save", "mine", "--scope", "user"], 0)["shadowed"], true);
+    assert_has(&project.convoke(&["workflows", "rm", "case"], 2).err, "name it \"mine\"");
+    assert_eq!(result(&project, &["mine"]), 2);
     for name in ["../up", "a\\b", ".hidden", " spaced", "builtin:x", &"é".repeat(128)] {
         assert_has(&project.convoke(&["save", name], 2).err, "name must");
     }
@@ -153,6 +184,7 @@ fn code_review_finds_the_diff_that_is_meant() {
         (&[][..], "git diff HEAD", &["+changed", "+edited"][..]),
         (&["sub"], "git diff HEAD -- sub", &["+edited"]),
         (&["HEAD~1..HEAD"], "git diff HEAD~1..HEAD", &["+committed"]),
+        (&["HEAD~1..HEAD", "sub"], "git diff HEAD~1..HEAD -- sub", &["+committed"]),
         (&["HEAD"], "git show HEAD", &["+committed"]),
         (&["12"], "gh pr diff 12", &["+gh pr diff 12 --color=never"]),
     ] {
@@ -164,6 +196,8 @@ fn code_review_finds_the_diff_that_is_meant() {
     assert_eq!(result(&project, &["code-review"])["untracked"], json!(["new.txt"]));
     assert_eq!(result(&project, &["code-review", "--args", "-a\n+b\n"])["diff"], "-a\n+b\n");
     assert_has(&project.convoke(&["run", "code-review", "nowhere"], 2).err, "is not a path");
+    assert_has(&project.convoke(&["run", "code-review", "HEAD~1..HEAD", "sub", "sbu"], 2).err, "\"sbu\" is not a path");
+    assert_has(&project.convoke(&["run", "code-review", "diffSource=HEAD~1..HEAD"], 2).err, "as `target`");
     project.convoke(&["run", "code-review", "target=--output=ran..x"], 2);
     assert!(!project.repo.join("ran").exists() && !project.repo.join("ran..x").exists());
 }
@@ -215,4 +249,10 @@ fn a_team_has_a_catalog_of_its_own_behind_each_members() {
     assert!(
         team.repo.join(".convoke/workflows/shared.js").exists() && !team.state.join("workflows/shared.js").exists()
     );
+}
+
+#[test]
+fn a_team_lists_only_the_providers_that_it_can_call() {
+    let team = Team::new();
+    assert_eq!(team.json(&["models"], 0)["providers"], json!(["local", "ollama"]));
 }

@@ -36,7 +36,7 @@ fn bad_input_names_the_fix_and_runs_nothing() {
     let refused = |arguments: &[&str], fix: &str| assert_has(&project.convoke(arguments, 2).err, fix);
     refused(&["run", "missing.js"], "cannot read the script");
     refused(&["run", "nameless"], "`convoke workflows` lists them");
-    refused(&["run", &project.write("utf16.js", b"\xff\xfee\0x\0")], "Save it as UTF-8");
+    refused(&["run", &project.write("latin1.js", b"//\n// caf\xe9")], "line 2 is not UTF-8 text. Save it as UTF-8");
     refused(&["run", &script, "--args", "{\"a\":"], "line 1 column 5");
     refused(&["run", &script, "--concurrency", "0"], "from 1 to 10000");
     refused(&["run", &script, "--token-budget", "lots"], "500k");

@@ -65,6 +65,21 @@ fn omp_supplies_what_the_configuration_leaves_unset() {
 }
 
 #[test]
+fn a_server_keeps_from_agents_what_its_client_excludes_too() {
+    let project = Project::new();
+    let settings = |tools| {
+        project.write("../home/.omp/workflows/settings.json", json!({ "excludeSubagentTools": tools }).to_string())
+    };
+    settings("Write");
+    let _server = project.serve(&[]);
+    settings("Bash");
+    let run = project.run("await agent('<<a>>')", &[], 0);
+    let tools = &project.model.wait_for(1).tools;
+    assert_eq!(["read", "write", "bash"].map(|tool| tools.contains(&tool.into())), [true, false, false]);
+    assert_eq!(project.resume(&run, &[]).0["counts"]["reused"], 1);
+}
+
+#[test]
 fn doctor_names_each_problem_with_its_fix() {
     let project = Project::new();
     assert_has(&project.convoke(&["doctor", "--live"], 0).out, "local/m1 answered");

@@ -12,7 +12,7 @@ use convoke_worker::workspace::{
 use super::{kept, run::Launch};
 use crate::{
     client::{Client, Target},
-    config::Folders,
+    config::{Config, Folders},
     exit::{Error, Exit},
     local,
     ui::{self, Palette, report},
@@ -61,6 +61,11 @@ pub(super) async fn prepare(target: &Target, launch: &mut Launch) -> Result<(), 
         }
     };
     let options = options.get_or_insert_default();
+    if target.remote()?.is_some() {
+        let config = Config::load(&Folders::find()?)?;
+        config.problems().iter().for_each(|problem| note(problem));
+        options.excluded_tools = config.excluded_tools();
+    }
     let workspace = options.workspace.get_or_insert_default();
     if is_team && earlier.is_none() && workspace.kind() == WorkspaceKind::Unspecified {
         workspace.set_kind(WorkspaceKind::Snapshot);

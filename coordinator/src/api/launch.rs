@@ -119,6 +119,11 @@ impl Control {
             reuse: None,
             workspace: Some(workspace),
             definitions: options.definitions.or(base.definitions),
+            excluded_tools: if options.excluded_tools.is_empty() {
+                base.excluded_tools
+            } else {
+                options.excluded_tools
+            },
             ..base
         };
         self.check_ceiling(&started, started.settings.as_ref()).map(|()| started)

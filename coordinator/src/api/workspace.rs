@@ -90,12 +90,18 @@ impl Control {
                 workspaces: Arc::clone(&self.workspaces),
             },
         };
+        // The list is part of each call's key, so a client with the server's own settings must not change it.
+        let own = &self.config.excluded_tools;
         Catalog {
             models: self.models(),
             is_priced: self.is_priced(),
             workflows: crate::Workflows::new(self.folder_of(run), &self.config.user_folders).with_uploaded(uploaded),
             files,
-            excluded_tools: self.config.excluded_tools.clone(),
+            excluded_tools: own
+                .iter()
+                .chain(run.excluded_tools.iter().filter(|tool| !own.contains(tool)))
+                .cloned()
+                .collect(),
             agent_types: self.agent_types(self.folder_of(run), definitions),
         }
     }

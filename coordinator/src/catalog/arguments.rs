@@ -73,13 +73,12 @@ impl Parameters {
         let (mut args, plain) = split(words, |key| self.0.contains_key(key));
         let Some((first, others)) = plain.split_first() else { return args };
         let stands_alone = self.0[main]["words"] == "first" || first.contains(char::is_whitespace);
-        match self.with("words", "rest").filter(|rest| stands_alone && !others.is_empty() && !args.contains_key(*rest))
-        {
-            Some(rest) if !args.contains_key(main) => {
+        match self.with("words", "rest").filter(|rest| stands_alone && !args.contains_key(*rest)) {
+            Some(rest) if args.contains_key(main) => drop(args.insert(rest.clone(), plain.into())),
+            Some(rest) if !others.is_empty() => {
                 args.extend([(main.clone(), (*first).into()), (rest.clone(), others.into())]);
             }
-            Some(rest) => drop(args.insert(rest.clone(), plain.into())),
-            None => {
+            _ => {
                 let named = args.get(main).and_then(Value::as_str);
                 let text = named.into_iter().chain(plain).collect::<Vec<_>>().join(" ");
                 args.insert(main.clone(), text.into());
@@ -118,6 +117,12 @@ impl Parameters {
                 args.entry(key).or_insert_with(|| default.clone());
             }
         }
+        // Split at its commas, a list that was written as JSON would keep its brackets and quotes.
+        if let Some(given) = self.with("words", "rest").and_then(|rest| args.get_mut(rest))
+            && let Some(list @ Value::Array(_)) = given.as_str().and_then(|text| serde_json::from_str(text).ok())
+        {
+            *given = list;
+        }
         let Some(key) = self.with("type", "diff").filter(|key| args.get(*key).is_none_or(Value::is_null)) else {
             return Ok(());
         };
@@ -126,6 +131,12 @@ impl Parameters {
         })?;
         let target = self.main().and_then(|main| args.get(main)).filter(|target| !target.is_null());
         let target = target.map(|it| it.as_str().map_or_else(|| it.to_string(), str::to_owned)).unwrap_or_default();
+        if target.trim().is_empty()
+            && args.get(&format!("{key}Source")).and_then(Value::as_str).is_some_and(|it| !it.is_empty())
+        {
+            let ask = self.main().map(|main| format!(", or name what to review as `{main}`")).unwrap_or_default();
+            return Err(format!("`{key}Source` only says where a given `{key}` came from. Pass the `{key}` too{ask}"));
+        }
         let found = diff::find(target.trim(), repository)?;
         args.extend([(key.clone(), found.text.into()), (format!("{key}Source"), found.command.into())]);
         if !found.untracked.is_empty() {
@@ -227,5 +238,7 @@ mod tests {
         assert!(bound(topic, &[], Some(json!({ "topic": " " })))["refused"].to_string().contains("needs `topic`"));
         let scope = "parameters: { scope: { words: 'first' }, checks: { words: 'rest' } }";
         assert_eq!(bound(scope, &["src", "a"], None), json!({ "scope": "src", "checks": ["a"] }));
+        assert_eq!(bound(scope, &["scope=src", "a"], None), json!({ "scope": "src", "checks": ["a"] }));
+        assert_eq!(bound(scope, &["src", r#"checks=["a, b"]"#], None), json!({ "scope": "src", "checks": ["a, b"] }));
     }
 }

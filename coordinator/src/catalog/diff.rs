@@ -81,8 +81,17 @@ impl<'a> Git<'a> {
             self.of_working_tree(&[target])
         } else if words.iter().all(|word| is_path(word)) {
             self.of_working_tree(&words)
-        } else if target.contains("..") {
-            self.diff(&["diff"], target, &[])
+        } else if let [range, paths @ ..] = &words[..]
+            && range.contains("..")
+        {
+            let paths = paths.strip_prefix(&["--"]).unwrap_or(paths);
+            // Git would pass over a misspelt path, and the review would lack it without a word.
+            let is_known =
+                |path: &str| is_path(path) || self.diff(&["diff"], range, &[path]).is_ok_and(|it| !it.text.is_empty());
+            match paths.iter().find(|path| !is_known(path)) {
+                Some(path) => Err(format!("{path:?} is not a path, either here or in {range}")),
+                None => self.diff(&["diff"], range, paths),
+            }
         } else if !self.is_commit(target) {
             Err(format!("{target:?} is not a path, a commit, a range such as main...HEAD or a pull request's number"))
         } else if self.run(&["rev-parse", "--symbolic-full-name", target])?.starts_with("refs/") && target != "HEAD" {

@@ -6,6 +6,7 @@ mod diff;
 mod files;
 mod models;
 mod places;
+mod text;
 mod workflows;
 
 use std::{path::Path, sync::Arc};
@@ -26,6 +27,7 @@ pub use self::{
     arguments::bind,
     models::{Models, RunnerModels},
     places::UserFolders,
+    text::read_text,
     workflows::{Workflows, read_script, script_of},
 };
 use crate::script::{AgentCall, ChildRef};

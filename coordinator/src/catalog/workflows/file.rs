@@ -10,7 +10,11 @@ use convoke_proto::{ErrorCode, Failure, Location, Script};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::{api::SECRET_PREFIX, catalog::places::has_extension, script};
+use crate::{
+    api::SECRET_PREFIX,
+    catalog::{places::has_extension, text},
+    script,
+};
 
 /// A script grows when it is written as a JSON string.
 const MAX_JSON_BYTES: usize = 8 * script::MAX_SCRIPT_BYTES;
@@ -81,21 +85,25 @@ fn take(input: impl Read, path: &Path) -> io::Result<Vec<u8>> {
 }
 
 pub(super) fn decode(path: String, bytes: io::Result<Vec<u8>>) -> Result<Contents, Failure> {
-    let bytes = bytes.map_err(|error| invalid(format!("cannot read the script {path}: {error}")))?;
-    let source =
-        String::from_utf8(bytes).map_err(|_| invalid(format!("{path} is not UTF-8 text. Save it as UTF-8")))?;
+    let unreadable = |error| invalid(format!("cannot read the script {path}: {error}"));
+    let (bytes, limit) = (bytes.map_err(unreadable)?, size_limit(path.as_ref()));
+    // The rest has not been read, and the start alone may well be a script.
+    if bytes.len() > limit {
+        return Err(invalid(format!(
+            "{path} is over {} MiB. Pass large data in args, or let an agent read it",
+            limit >> 20
+        )));
+    }
+    let source = text::decode(&bytes).map_err(unreadable)?;
     if !has_extension(path.as_ref(), "json") {
         return Ok(Contents { script: Script { path, source, meta_json: None }, name: None, description: None });
-    }
-    if source.len() > MAX_JSON_BYTES {
-        return Err(invalid(format!("{path} is over {} MiB. Pass large data in args", MAX_JSON_BYTES >> 20)));
     }
     from_omp(path, &source)
 }
 
 /// The parameters move into the script's `meta`, so that they stay with it when it is edited, resumed or saved.
 fn from_omp(path: String, json: &str) -> Result<Contents, Failure> {
-    let file: OmpFile = serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|error| {
+    let file: OmpFile = serde_json::from_str(json).map_err(|error| {
         let (line, column) = (error.line(), error.column());
         let cause = error.to_string().replace(&format!(" at line {line} column {column}"), "");
         let location = Location { file: path.clone(), line: line as u32, column: column as u32, ..Location::default() };

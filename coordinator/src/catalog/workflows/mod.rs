@@ -4,9 +4,10 @@ mod file;
 mod save;
 
 use std::{
-    fs, io,
+    fs, io, panic,
     path::{Path, PathBuf},
     sync::Arc,
+    thread,
     time::UNIX_EPOCH,
 };
 
@@ -24,6 +25,9 @@ use super::{
 use crate::script;
 
 const BUILT_IN_PREFIX: &str = "builtin:";
+
+/// Fewer files than this are not worth a thread of their own.
+const LEAST_SHARE: usize = 32;
 
 const BUILT_INS: [(&str, &str); 5] = [
     ("adversarial-review", include_str!("../builtin/adversarial-review.js")),
@@ -67,7 +71,7 @@ impl Workflows {
     }
 
     pub fn list(&self, with_scripts: bool) -> ListWorkflowsResponse {
-        let loaded: Vec<_> = self.saved().into_iter().chain(built_ins()).map(|entry| entry.load()).collect();
+        let loaded = load_all(&self.saved().into_iter().chain(built_ins()).collect::<Vec<_>>());
         let is_saved = |workflow: &SavedWorkflow| workflow.scope() != Scope::BuiltIn;
         let own_names: Vec<_> = loaded.iter().filter(|it| is_saved(&it.0)).filter_map(|it| it.1.clone()).collect();
         let mut workflows: Vec<_> = loaded.into_iter().map(|(workflow, _)| workflow).collect();
@@ -164,6 +168,17 @@ impl Entry<'_> {
             Err(problem) => (SavedWorkflow { problem: Some(problem), ..workflow }, None),
         }
     }
+}
+
+/// In order. Each one has to be parsed, so a long list is shared among the cores.
+fn load_all(entries: &[Entry]) -> Vec<(SavedWorkflow, Option<String>)> {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let shares = entries.chunks(entries.len().div_ceil(cores).max(LEAST_SHARE));
+    thread::scope(|scope| {
+        let loading: Vec<_> =
+            shares.map(|share| scope.spawn(|| share.iter().map(Entry::load).collect::<Vec<_>>())).collect();
+        loading.into_iter().flat_map(|share| share.join().unwrap_or_else(|fault| panic::resume_unwind(fault))).collect()
+    })
 }
 
 /// Its script, or else why it is broken.

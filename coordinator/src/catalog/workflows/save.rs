@@ -68,7 +68,7 @@ impl Workflows {
     pub fn delete(&self, request: &DeleteWorkflowRequest) -> Result<DeleteWorkflowResponse, Status> {
         let (name, mut saved) = (&request.name, self.saved());
         saved.retain(|entry| fits(request.scope(), entry.scope));
-        let Some(SavedWorkflow { path, .. }) = pick(&saved, name) else {
+        let Some(SavedWorkflow { path, name: stem, .. }) = pick(&saved, name) else {
             return Err(match self.find(name) {
                 Ok(found) if found.scope() == Scope::BuiltIn => {
                     Status::failed_precondition(format!("{name} is built in, and cannot be deleted"))
@@ -76,6 +76,12 @@ impl Workflows {
                 _ => Status::not_found(format!("there is no saved workflow {name:?}.{}", near_miss(name, &saved))),
             });
         };
+        // Copies keep their original's `meta.name`, so deleting one name twice would take a second workflow.
+        if stem != *name {
+            return Err(Status::failed_precondition(format!(
+                "no file is named {name:?}, though {path} calls itself that. To delete that file, name it {stem:?}"
+            )));
+        }
         fs::remove_file(&path)
             .map_err(|error| Status::failed_precondition(format!("cannot delete {path}: {error}")))?;
         Ok(DeleteWorkflowResponse { path })

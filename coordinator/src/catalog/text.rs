@@ -1,0 +1,17 @@
+//! The text of a file that a person saved.
+
+use std::{fs, io, path::Path};
+
+/// UTF-8, or what a byte order mark says. A byte that fits neither would silently change a prompt or a name.
+pub(super) fn decode(bytes: &[u8]) -> io::Result<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if !is_malformed {
+        return Ok(text.into_owned());
+    }
+    let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
+    Err(io::Error::new(io::ErrorKind::InvalidData, format!("line {line} is not UTF-8 text. Save it as UTF-8")))
+}
+
+pub fn read_text(path: &Path) -> io::Result<String> {
+    decode(&fs::read(path)?)
+}
