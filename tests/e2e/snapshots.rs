@@ -14,7 +14,7 @@ pub(crate) fn obey(project: &Project) {
 }
 
 pub(crate) fn command_of(request: &Request) -> &str {
-    request.prompt.split_once(">> ").unwrap().1
+    request.prompt.split_once(">> ").unwrap().1.split("\n\nThe task ends above").next().unwrap()
 }
 
 /// A call that [`obey`] answers.
