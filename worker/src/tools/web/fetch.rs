@@ -1,5 +1,7 @@
 //! `web_fetch`: a public page, as text.
 
+use std::time::Duration;
+
 use reqwest::{Response, header};
 use url::{Host, Url};
 
@@ -10,6 +12,7 @@ use crate::{
 };
 
 const MOST_REDIRECTS: usize = 10;
+const READING_TIME: Duration = Duration::from_secs(30);
 
 impl Web {
     pub(in crate::tools) async fn fetch(&self, arguments: &Arguments) -> Reply {
@@ -20,8 +23,7 @@ impl Web {
         let (body, is_whole) = read_capped(response).await?;
 
         let heading = format!("{} ({status})", clip(url.as_str(), 500));
-        let read = tokio::task::spawn_blocking(move || page::readable(&body, &content_type, &url)).await;
-        let text = read.map_err(|error| format!("the page could not be read: {error}"))?;
+        let text = page::readable_within(READING_TIME, body, content_type, url).await;
         if !status.is_success() {
             return Err(format!("{heading}\n\n{}", clip(&text.unwrap_or_default(), 2000)));
         }

@@ -94,6 +94,7 @@ async fn a_page_becomes_text_with_links_that_can_be_followed() {
                 .into_response()
         }
         "/latin" => ([("content-type", "text/plain; charset=ISO-8859-1")], &b"caf\xe9"[..]).into_response(),
+        "/gbk" => ([("content-type", "text/html")], &b"<META charset='GBK'><p>\xd6\xd0\xce\xc4"[..]).into_response(),
         "/deep" => Html(format!("<p>top{}", "<b>".repeat(20_000))).into_response(),
         "/huge" => "word ".repeat(2 << 20).into_response(),
         "/binary" => (&b"\0\x01"[..]).into_response(),
@@ -107,6 +108,7 @@ async fn a_page_becomes_text_with_links_that_can_be_followed() {
         format!("{} (200 OK)\n\n# Title\n\nSee [this]({}) café", site.url("/docs/page"), site.url("/docs/more"));
     assert_eq!(get("/old").await.unwrap(), expected);
     assert!(get("/latin").await.unwrap().ends_with("café"));
+    assert!(get("/gbk").await.unwrap().ends_with("中文"));
     assert!(get("/deep").await.unwrap().contains("top"));
     let huge = get("/huge").await.unwrap();
     assert!(huge.contains("Only its first 5 MiB") && huge.ends_with("[Continue with offset=48000.]"));
@@ -114,6 +116,13 @@ async fn a_page_becomes_text_with_links_that_can_be_followed() {
     for (path, cause) in [("/binary", "not text"), ("/loop", "more than 10 times"), ("/none", "404 Not Found")] {
         assert!(get(path).await.unwrap_err().contains(cause), "{path}");
     }
+}
+
+#[tokio::test]
+async fn a_page_that_takes_too_long_to_parse_is_given_up() {
+    let (body, url) = ("<div>".repeat(10_000).into_bytes(), parse_url("http://a.test/").unwrap());
+    let read = page::readable_within(std::time::Duration::ZERO, body, "text/html".into(), url).await;
+    assert!(read.unwrap_err().contains("too tangled"));
 }
 
 #[tokio::test]
