@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Api, ModelFacts, Provider, Providers, builtin::BUILTINS, models::Prices, parse_url};
-use crate::sync::locked;
+use crate::{sandbox::withhold_lent_key, sync::locked};
 
 /// Some models of one provider, which share an address. No `Debug`, since it holds a key.
 #[derive(Clone)]
@@ -29,6 +29,7 @@ impl Providers {
     pub fn borrow(&mut self, loans: Vec<Loan>) {
         let mut lent = Vec::new();
         for Loan { provider: name, api, base_url, key, models } in loans {
+            key.as_deref().into_iter().for_each(withhold_lent_key);
             for model in &models {
                 let facts = || facts(&name, model);
                 self.overrides.entry(format!("{name}/{}", model.id)).or_insert_with(facts);

@@ -1,13 +1,16 @@
 //! The variables that a command sees.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ffi::{OsStr, OsString},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
+    sync::Mutex,
 };
 
 use memchr::memmem;
+
+use crate::sync::locked;
 
 /// A variable that starts with one of these, and has one of [`SECRET_WORDS`] in its name, is a provider's or
 /// a search service's key.
@@ -41,6 +44,13 @@ const GIT_LOCATIONS: [&str; 5] = ["GIT_COMMON_DIR", "GIT_DIR", "GIT_INDEX_FILE",
 const UNATTENDED: [(&str, &str); 5] =
     [("GIT_EDITOR", "true"), ("GIT_PAGER", "cat"), ("GIT_TERMINAL_PROMPT", "0"), ("PAGER", "cat"), ("TERM", "dumb")];
 
+/// The keys that an agent host has lent. It may have read them from any variable, which this process then has too.
+static LENT_KEYS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+pub(crate) fn withhold_lent_key(key: &str) {
+    locked(&LENT_KEYS).insert(key.to_owned());
+}
+
 pub(super) type Variables = BTreeMap<OsString, OsString>;
 
 /// The worker's environment, less its secrets.
@@ -53,10 +63,7 @@ impl Environment {
     pub(super) fn new(inherited: Vec<(OsString, OsString)>, secret_vars: &[String]) -> Self {
         let (secrets, others): (Vec<_>, Vec<_>) =
             inherited.into_iter().partition(|(name, _)| is_secret(&name.to_string_lossy(), secret_vars));
-        let holds_a_key = |value: &OsStr| {
-            let mut keys = secrets.iter().map(|(_, key)| key.as_bytes()).filter(|key| key.len() >= SHORTEST_KEY);
-            keys.any(|key| memmem::find(value.as_bytes(), key).is_some())
-        };
+        let holds_a_key = |value: &OsStr| secrets.iter().any(|(_, key)| holds(value, key.as_bytes()));
         let (kept, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|(name, value)| {
             let name = name.to_string_lossy();
             !OUR_OWN.iter().any(|prefix| name.starts_with(prefix))
@@ -69,11 +76,14 @@ impl Environment {
 
     /// Those of `names` that commands do not see.
     pub(super) fn withheld(&self, names: &[String]) -> impl Iterator<Item = (OsString, OsString)> {
-        names.iter().filter_map(|name| Some((name.into(), self.withheld.get(OsStr::new(name))?.clone())))
+        let value =
+            |name: &OsStr| self.withheld.get(name).or_else(|| self.kept.get(name).filter(|it| holds_lent_key(it)));
+        names.iter().filter_map(move |name| Some((name.into(), value(OsStr::new(name))?.clone())))
     }
 
     pub(super) fn for_command(&self, cwd: &Path, tmpdir: &Path) -> Variables {
         let mut variables = self.kept.clone();
+        variables.retain(|_, value| !holds_lent_key(value));
         variables.insert("PWD".into(), cwd.into());
         variables.extend(["TMPDIR", "TMP", "TEMP"].map(|name| (name.into(), tmpdir.into())));
         variables
@@ -105,6 +115,14 @@ fn locate(name: &str, variable: impl Fn(&str) -> Option<OsString>) -> Option<Pat
     folders.map(|folder| folder.join(name)).find(|path| path.is_file())
 }
 
+fn holds(value: &OsStr, key: &[u8]) -> bool {
+    key.len() >= SHORTEST_KEY && memmem::find(value.as_bytes(), key).is_some()
+}
+
+fn holds_lent_key(value: &OsStr) -> bool {
+    locked(&LENT_KEYS).iter().any(|key| holds(value, key.as_bytes()))
+}
+
 fn is_secret(name: &str, configured: &[String]) -> bool {
     let is_under = |prefix: &str| name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with('_'));
     let names_a_secret = name.split('_').any(|word| SECRET_WORDS.contains(&word));
@@ -112,4 +130,23 @@ fn is_secret(name: &str, configured: &[String]) -> bool {
         || OTHER_SECRETS.contains(&name)
         || is_under("OTEL") && name.ends_with("_HEADERS")
         || names_a_secret && (is_under("CONVOKE") || PROVIDERS.split_whitespace().any(is_under))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Api, Loan, Providers};
+
+    #[test]
+    fn a_lent_key_is_withheld_whatever_its_variable_is_called() {
+        let (key, here) = ("a-key-that-a-host-lends", Path::new("/"));
+        let environment = Environment::new(vec![("ODD_NAME".into(), key.into())], &[]);
+        let is_seen = || environment.for_command(here, here).contains_key(OsStr::new("ODD_NAME"));
+        assert!(is_seen());
+        let (provider, base_url) = ("host".into(), "http://127.0.0.1:1".into());
+        let loan = Loan { provider, api: Api::Anthropic, base_url, key: Some(key.into()), models: Vec::new() };
+        Providers::new(BTreeMap::new(), BTreeMap::new(), |_| None).unwrap().borrow(vec![loan]);
+        assert!(!is_seen());
+        assert_eq!(environment.withheld(&["ODD_NAME".into()]).count(), 1);
+    }
 }

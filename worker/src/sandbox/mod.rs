@@ -25,7 +25,7 @@ use std::{
 
 use convoke_proto::Sandbox;
 use environment::Environment;
-pub(crate) use environment::find_program;
+pub(crate) use environment::{find_program, withhold_lent_key};
 pub use leeway::Leeway;
 #[cfg(target_os = "linux")]
 use linux as platform;
