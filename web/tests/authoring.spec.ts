@@ -91,7 +91,6 @@ test("a workflow is saved to either scope, with a warning before it overwrites",
   await page.getByRole("radio", { name: "Personal" }).check();
   await expect(page.getByRole("alert")).toHaveCount(0);
   await confirm(page, "Save");
-  await expect(page.getByRole("dialog")).toHaveCount(0);
   expect(saved()).toContain("Sum up");
 
   await button(page, "Save").click();

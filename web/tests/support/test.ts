@@ -61,8 +61,11 @@ export const expectStatus = (page: Page, status: string) =>
 
 export const button = (page: Page, name: string) => page.getByRole("button", { name, exact: true });
 
-export const confirm = (page: Page, name: string) =>
-  page.getByRole("dialog").getByRole("button", { name, exact: true }).click();
+/** Waits for the dialog to close too, since until then the page behind it ignores what is typed. */
+export async function confirm(page: Page, name: string) {
+  await page.getByRole("dialog").getByRole("button", { name, exact: true }).click();
+  await expect(page.getByRole("dialog")).toHaveCount(0);
+}
 
 export const showView = (page: Page, name: string) =>
   page.getByRole("navigation", { name: "Views" }).getByRole("link", { name }).click();
