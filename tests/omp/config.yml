@@ -54,8 +54,7 @@ disabledProviders:
     minimax,
     minimax-cn,
     minimax-code,
-    minimax-
-    code-cn,
+    minimax-code-cn,
     mistral,
     moonshot,
     muse-code,
@@ -66,8 +65,7 @@ disabledProviders:
     ollama-cloud,
     openai,
     opencode-go,
-    opencode-
-    zen,
+    opencode-zen,
     openrouter,
     qianfan,
     qwen-portal,
