@@ -13,13 +13,15 @@ const texts = Array.from({ length: Math.floor(source.length / 2040) }, (_, i) =>
 );
 const prompt = (i) => String(i).padStart(8, "0") + texts[i % texts.length];
 
+// `args.batch` calls are issued together, so a batch of 1 makes a chain.
 export default async function () {
-  const indexes = Array.from({ length: args.calls }, (_, i) => i);
-  let replies = [];
-  if (args.shape === "chain") {
-    for (const i of indexes) replies.push(await agent(prompt(i)));
-  } else {
-    replies = await parallel(indexes.map((i) => () => agent(prompt(i))));
+  const { calls, batch = calls } = args;
+  let right = 0;
+  for (let first = 0; first < calls; first += batch) {
+    const indexes = Array.from({ length: Math.min(batch, calls - first) }, (_, i) => first + i);
+    const replies =
+      batch === 1 ? [await agent(prompt(first))] : await parallel(indexes.map((i) => () => agent(prompt(i))));
+    right += replies.filter((reply, i) => reply === prompt(first + i)).length;
   }
-  return replies.filter((reply, i) => reply === prompt(i)).length;
+  return right;
 }
