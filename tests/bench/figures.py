@@ -28,7 +28,6 @@ FIGURES = {
     "p99_ms": ("control calls at p99", "ms"),
     "restart": ("time to restart", "s"),
     "written_mb": ("written", "MB"),
-    "saved_mb": ("saved", "MB"),
     "turn_kb": ("saved a turn", "KB"),
     "left_kb": ("left in Redis", "KB"),
 }
