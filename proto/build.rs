@@ -4,6 +4,9 @@ use prost::Message;
 
 /// Large or rare fields, boxed to keep small the messages that a run holds by the hundred thousand.
 const BOXED: &[&str] = &[
+    "Agent.failure",
+    "Agent.produced_by",
+    "Agent.progress",
     "CallIssued.inheritance",
     "Failure.location",
     "Job.workspace",

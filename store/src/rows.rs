@@ -104,6 +104,15 @@ pub(crate) fn decode<M: Message + Default>(sealed: &[u8]) -> Result<M, Damage> {
     Ok(M::decode(unseal(sealed)?)?)
 }
 
+/// For a message that is mostly text. Redis hashes each byte that a function handles, and logs each that it stores.
+pub(crate) fn encode_compressed(message: &impl Message) -> Vec<u8> {
+    compress(&message.encode_to_vec())
+}
+
+pub(crate) fn decode_compressed<M: Message + Default>(sealed: &[u8]) -> Result<M, Damage> {
+    Ok(M::decode(&*decompress(sealed)?)?)
+}
+
 /// Adds a checksum, since no store notices damage inside a value, and a damaged answer must not be reused.
 fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());

@@ -58,6 +58,9 @@ pub trait OwnedRun: Send {
     /// The calls whose jobs an earlier owner left with the store. Each will still be heard from.
     fn adopted(&self) -> Vec<u32>;
 
+    /// Whether what has been received would reach the next owner too, if this one died before its commit.
+    fn keeps_reports(&self) -> bool;
+
     /// Stores all of a commit or none of it. Its jobs and signals reach workers only afterwards.
     ///
     /// It must cover all that has been received, which no later owner will be given again.
@@ -83,6 +86,8 @@ pub struct Commit {
     pub withdrawn: Vec<u32>,
     /// Set by the commit that brings a run to rest, so that listing it needs no journal. The next commit clears it.
     pub summary: Option<Run>,
+    /// The owner's next step is to receive, with no deadline. A store may send the two together.
+    pub then_waits: bool,
 }
 
 impl Commit {

@@ -1,9 +1,10 @@
 //! `worker`.
 
-use std::{net::SocketAddr, pin::pin, time::Duration};
+use std::{net::SocketAddr, time::Duration};
 
 use clap::Args;
 use convoke_proto::{DescribeServerRequest, Limits, Role, WorkerProfile};
+use futures::TryFutureExt;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 use tonic::{Code, Status};
@@ -55,9 +56,12 @@ pub(super) async fn work(target: &Target, args: WorkerArgs, json: bool) -> Outco
     };
 
     announce(queue.id(), &worker.profile, metrics, json)?;
-    let mut working = pin!(worker.run(queue.clone(), draining.clone()));
+    // On the runtime's own thread, or each job would cross to this one and back.
+    let mut working = tokio::spawn(worker.run(queue.clone(), draining.clone()).map_err(|error| error.to_string()));
     let worked = tokio::select! {
-        worked = &mut working => worked.map_err(|error| Error::failed(format!("the worker has stopped: {error}"))),
+        worked = &mut working => worked
+            .unwrap_or_else(|crash| Err(crash.to_string()))
+            .map_err(|cause| Error::failed(format!("the worker has stopped: {cause}"))),
         refusal = token_refusal(&server) => {
             draining.cancel();
             timeout(REFUSED_DRAIN, working).await.ok();

@@ -38,10 +38,10 @@ pub(super) fn agents() -> Vec<Agent> {
         phase: phase.into(),
         model: "local/m1".into(),
         status: status.into(),
-        progress: Some(Progress {
+        progress: Some(Box::new(Progress {
             usage: (status != AgentStatus::Queued).then(|| usage(10_000)),
             ..Default::default()
-        }),
+        })),
         started_at_ms: Some(now_ms() - HOUR_MS).filter(|_| status != AgentStatus::Queued),
         ended_at_ms: Some(now_ms() - HOUR_MS + 42_500).filter(|_| !status.is_open()),
         ..Agent::default()
@@ -49,7 +49,7 @@ pub(super) fn agents() -> Vec<Agent> {
     let failure = Failure { message: "no answer in time".into(), ..Failure::default() };
     vec![
         agent(1, "races", "Find", AgentStatus::Done),
-        Agent { failure: Some(failure), ..agent(2, "内存泄漏 \x1b[2J", "Find", AgentStatus::Error) },
+        Agent { failure: Some(failure.into()), ..agent(2, "内存泄漏 \x1b[2J", "Find", AgentStatus::Error) },
         agent(3, "lock order", "Verify", AgentStatus::Running),
         agent(4, "double free", "Verify", AgentStatus::Queued),
     ]

@@ -264,7 +264,7 @@ impl<'a> From<&'a proto::Agent> for Agent<'a> {
             status: agent.status().name(),
             waiting_for: agent.waiting_for(),
             reused_from: agent.produced_by.as_ref().map(|call| call.run_id.as_str()),
-            error: agent.failure.as_ref().map(Failure::from),
+            error: agent.failure.as_deref().map(Failure::from),
             retries: agent.retries,
             line: agent.line,
             usage: agent.usage().into(),

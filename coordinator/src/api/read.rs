@@ -140,7 +140,7 @@ pub(super) fn queued_for(live: bool) -> &'static str {
 
 /// The call whose transcript is this agent's.
 pub(super) fn producer(run_id: &str, agent: &Agent) -> CallRef {
-    agent.produced_by.clone().unwrap_or_else(|| CallRef { run_id: run_id.into(), call: agent.call })
+    agent.produced_by.as_deref().cloned().unwrap_or_else(|| CallRef { run_id: run_id.into(), call: agent.call })
 }
 
 fn log_line(note: &RunEvent) -> Option<String> {

@@ -98,6 +98,9 @@ impl Driver {
         let catalog = launch.catalog.clone();
         let mut core = self.stopwatch.time(|_| launch.core()).map_err(|failure| failure.to_string())?;
         core.adopt(self.run.adopted());
+        if self.run.keeps_reports() {
+            core.rely_on_kept_reports();
+        }
         self.share_pool(&mut core).map_err(|error| error.to_string())?;
         loop {
             let done = match self.stopwatch.time(|now_ms| core.next(now_ms)) {
@@ -151,7 +154,7 @@ pub(crate) fn close(
     let mut kinds = Vec::from_iter(first);
     if finished {
         kinds.extend(state.agents().filter_map(|agent| {
-            let progress = agent.progress.as_ref().filter(|_| agent.produced_by.is_none())?;
+            let progress = agent.progress.as_deref().filter(|_| agent.produced_by.is_none())?;
             let unexamined = progress.worktree.as_ref().filter(|worktree| worktree.reason.is_empty())?;
             let progress = Progress { worktree: workspaces.settle(unexamined).map(Box::new), ..progress.clone() };
             Some(Kind::Progressed(CallProgressed { call: agent.call, progress: Some(progress) }))

@@ -191,7 +191,7 @@ impl RunState {
         let number = self.agents.len() as u32 + 1;
         let worktree = issued.inheritance.as_ref().and_then(|inheritance| inheritance.worktree.clone());
         let view = Agent {
-            progress: worktree.map(|it| Progress { worktree: Some(Box::new(it)), ..Progress::default() }),
+            progress: worktree.map(|it| Progress { worktree: Some(Box::new(it)), ..Progress::default() }.into()),
             number,
             call: issued.call,
             label: spec.label.clone(),
@@ -225,11 +225,11 @@ impl RunState {
 
     fn progress(&mut self, index: usize, progress: &Option<Progress>) {
         let agent = &mut self.agents[index];
-        let added = usage_of(progress).since(&usage_of(&agent.view.progress));
+        let added = usage_of(progress.as_ref()).since(&usage_of(agent.view.progress.as_deref()));
         *self.run.usage.get_or_insert_default() += added;
         *self.run.phases[agent.phase].usage.get_or_insert_default() += added;
         *self.run.models[agent.tally].usage.get_or_insert_default() += added;
-        agent.view.progress.clone_from(progress);
+        agent.view.progress = progress.clone().map(Box::new);
         // Only a running agent can have changed files. A waiting one's progress changes when its worktree is put away.
         if agent.view.status() == AgentStatus::Running {
             self.follow_files(progress);
@@ -251,7 +251,7 @@ impl RunState {
         agent.has_job = false;
         if requeued.retried.is_some() {
             agent.view.retries += 1;
-            agent.view.failure.clone_from(&requeued.retried);
+            agent.view.failure = requeued.retried.clone().map(Box::new);
         }
         self.set_status(index, AgentStatus::Queued);
     }
@@ -279,7 +279,7 @@ impl RunState {
             }
             let agent = &mut state.agents[index].view;
             agent.ended_at_ms = Some(at_ms);
-            agent.failure.clone_from(&failure);
+            agent.failure = failure.clone().map(Box::new);
             if failure.is_some() {
                 let failed = FailedCall { agent: Some(agent.number), label: agent.label.clone(), failure };
                 state.fail(Some(settled.call), failed);
@@ -290,9 +290,9 @@ impl RunState {
     fn reuse(&mut self, index: usize, settled: &CallSettled) {
         self.follow_files(&settled.progress);
         let agent = &mut self.agents[index];
-        agent.view.produced_by.clone_from(&settled.produced_by);
-        agent.view.progress.clone_from(&settled.progress);
-        self.reused_usage += usage_of(&settled.progress);
+        agent.view.produced_by = settled.produced_by.clone().map(Box::new);
+        agent.view.progress = settled.progress.clone().map(Box::new);
+        self.reused_usage += usage_of(settled.progress.as_ref());
         if agent.view.status() == AgentStatus::Done {
             let phase = agent.phase;
             self.count(phase, |counts| counts.reused += 1);
@@ -494,8 +494,8 @@ impl RunState {
     }
 }
 
-fn usage_of(progress: &Option<Progress>) -> Usage {
-    progress.as_ref().and_then(|progress| progress.usage).unwrap_or_default()
+fn usage_of(progress: Option<&Progress>) -> Usage {
+    progress.and_then(|progress| progress.usage).unwrap_or_default()
 }
 
 fn tally(counts: &mut Counts, status: AgentStatus) -> &mut u32 {

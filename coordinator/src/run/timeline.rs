@@ -143,6 +143,10 @@ fn span(kind: SpanKind, from_ms: u64, why: &str) -> Span {
 fn begin(spans: &mut Vec<Span>, next: Span) {
     spans.pop_if(|last| last.from_ms == next.from_ms && last.kind() != SpanKind::Retried);
     end(spans, next.from_ms);
+    // Most agents have only two, and a run may have a million agents.
+    if spans.len() < 2 {
+        spans.reserve_exact(1);
+    }
     spans.push(next);
 }
 

@@ -78,10 +78,14 @@ impl OwnedRun for EmbeddedRun {
         Vec::new()
     }
 
+    fn keeps_reports(&self) -> bool {
+        false
+    }
+
     fn append(&mut self, commit: Commit) -> Result<()> {
         let wake = commit.wake();
         // The worker here has a slot for every job, so there is none to withdraw.
-        let Commit { records, restored_writes, undone_writes, jobs, signals, withdrawn: _, summary } = commit;
+        let Commit { records, restored_writes, undone_writes, jobs, signals, summary, .. } = commit;
         self.length = self.store.0.database.write(|db| {
             for call in undone_writes {
                 db.prepare_cached("DELETE FROM shared WHERE run = ? AND call = ?")?.execute(params![self.key, call])?;

@@ -42,7 +42,11 @@ impl RedisLease {
         let (hold, signals) = request.hold(format!("{run_id} {call}"));
         let handle = Self { queue, run_id, call, hold, slot: Mutex::new(Some(slot)) };
         async move {
-            let job = handle.unpack(queued).await.map_err(Into::into).and_then(|bytes| rows::decode::<Job>(&bytes));
+            let job = handle
+                .unpack(queued)
+                .await
+                .map_err(Into::into)
+                .and_then(|bytes| rows::decode_compressed::<Job>(&bytes));
             match job {
                 Ok(job) => Some(Lease { job, signals, handle: Arc::new(handle) }),
                 Err(damage) => {
@@ -85,7 +89,7 @@ impl RedisLease {
     async fn write(&self, kind: Kind, bytes: Vec<u8>) -> Result<bool> {
         let ends = matches!(kind, Kind::End | Kind::Merge { .. });
         let body = self.insist(|| parcel::pack(&*self.queue.0.blobs, &self.run_id, bytes.clone())).await?;
-        let write = Write { kind, run_id: self.run_id.clone(), call: self.call, token: self.hold.token().into(), body };
+        let write = Write { kind, job: self.hold.name().into(), call: self.call, token: self.hold.token(), body };
         let verdict = self.queue.0.writer.write(write).await;
         if verdict == Verdict::LeaseLost || (ends && verdict == Verdict::Made) {
             self.hold.forget();
@@ -97,7 +101,7 @@ impl RedisLease {
     }
 
     async fn send(&self, kind: Kind, progress: Option<Progress>, end: Option<JobEnd>) -> Result<bool> {
-        self.write(kind, rows::encode(&JobReport { call: self.call, progress, end })).await
+        self.write(kind, rows::encode_compressed(&JobReport { call: self.call, progress, end })).await
     }
 }
 
@@ -108,7 +112,7 @@ impl LeaseHandle for RedisLease {
     }
 
     async fn save(&self, entries: &[TranscriptEntry]) -> Result<()> {
-        self.write(Kind::Transcript { entries: entries.len().to_string() }, reading::batch(entries)).await.map(drop)
+        self.write(Kind::Transcript { entries: entries.len() }, reading::batch(entries)).await.map(drop)
     }
 
     async fn put_shared(&self, key: &str, value_json: &str) -> Result<()> {

@@ -23,6 +23,8 @@ pub(super) const REPLY_PATIENCE: Duration = Duration::from_secs(5);
 const FIRST_DELAY: Duration = Duration::from_millis(10);
 const LONGEST_DELAY: Duration = Duration::from_millis(250);
 
+pub(super) const IS_REPLICA: &str = "is a replica, which takes no writes. Give Convoke its primary";
+
 const LUA: &str = concat!(
     include_str!("lua/keys.lua"),
     include_str!("lua/values.lua"),
@@ -186,6 +188,7 @@ impl Link {
                 "it refuses the password. Put the right one in CONVOKE_REDIS_URL".to_owned()
             }
             (_, Some("OOM")) => "it is out of memory. Raise its maxmemory, or stop some runs".to_owned(),
+            (_, Some("READONLY")) => format!("it {IS_REPLICA}"),
             _ => error.to_string(),
         };
         let error = StoreError::Unreachable { place: self.place(), cause };

@@ -223,8 +223,12 @@ pub(super) struct Hold {
 }
 
 impl Hold {
-    pub(super) fn token(&self) -> &[u8] {
-        &self.key.1.0
+    pub(super) fn name(&self) -> &str {
+        &self.key.0
+    }
+
+    pub(super) fn token(&self) -> Token {
+        self.key.1
     }
 
     pub(super) fn is_lost(&self) -> bool {

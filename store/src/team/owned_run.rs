@@ -23,6 +23,8 @@ use crate::{Commit, Inbound, OwnedRun, Result, StoreError, locked, rows, runs::W
 
 /// A job that no worker has taken after this long is said to be waiting. Most are taken at once, and cost no record.
 const NOTICEABLE_WAIT: Duration = Duration::from_millis(200);
+/// Jobs that go on waiting are looked at less and less often, since a server may have a thousand runs in that state.
+const RAREST_LOOK: Duration = Duration::from_secs(2);
 /// How long a read of the inbox blocks, which is how long it may take to learn that the run is another's.
 const LONGEST_READ: Duration = Duration::from_secs(1);
 const ENTRIES_PER_READ: usize = 256;
@@ -39,6 +41,11 @@ pub(super) struct RedisRun {
     /// The jobs that are not known to have reached a worker.
     unclaimed: HashMap<u32, Unclaimed>,
     next_look: Instant,
+    look_every: Duration,
+    /// The needs that Redis is known to list for this run.
+    lanes: HashSet<String>,
+    /// A read of the inbox went out behind the last commit, and its reply is yet to be taken.
+    reading_ahead: bool,
 }
 
 struct Unclaimed {
@@ -73,14 +80,26 @@ impl RedisRun {
             cursor,
             unclaimed,
             next_look: now,
+            look_every: NOTICEABLE_WAIT,
+            lanes: HashSet::new(),
+            reading_ahead: false,
         })
     }
 
     fn fenced(&self, name: &str) -> Cmd {
-        function(name).arg(&self.id).arg(&self.store.0.member.id).arg(self.hold.token()).take()
+        function(name).arg(&self.id).arg(&self.hold.token().0).take()
     }
 
     fn call<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T> {
+        self.send_and_reply(&command.get_packed_command())
+    }
+
+    /// Gives the first reply that is due once `packed` commands are sent.
+    fn send_and_reply<T: FromRedisValue>(&mut self, packed: &[u8]) -> Result<T> {
+        // The read would hold these up. What it has found stays in the inbox.
+        if std::mem::take(&mut self.reading_ahead) && !packed.is_empty() {
+            self.connection = None;
+        }
         if self.hold.is_lost() {
             return Err(StoreError::LeaseLost);
         }
@@ -96,9 +115,21 @@ impl RedisRun {
                     unmade.insert(made)
                 }
             };
-            command.query(connection)
+            if !packed.is_empty() {
+                connection.send_packed_command(packed)?;
+            }
+            redis::RedisResult::Ok(redis::from_redis_value(connection.recv_response()?.extract_error()?)?)
         };
         query().map_err(|error| link.unreachable(&error))
+    }
+
+    fn read_inbox(&self, patience: Duration) -> Cmd {
+        let longest = if self.unclaimed.is_empty() { LONGEST_READ } else { self.look_every.min(LONGEST_READ) };
+        let mut read = redis::cmd("XREAD");
+        // Zero would mean for ever.
+        read.arg("COUNT").arg(ENTRIES_PER_READ).arg("BLOCK").arg(patience.min(longest).as_millis().max(1) as u64);
+        read.arg("STREAMS").arg(key("inbox", &self.id)).arg(&self.cursor.0);
+        read
     }
 
     /// Each job is led by its call and the time, which the Lua functions read.
@@ -106,13 +137,17 @@ impl RedisRun {
         let (since, queued_at_ms) = (Instant::now(), now_ms());
         let mut lanes = BTreeMap::<_, Vec<_>>::new();
         for job in jobs {
-            let parcel = self.store.0.folder.pack(&self.id, rows::encode(&job), INLINE_BYTES)?;
+            let parcel = self.store.0.folder.pack(&self.id, rows::encode_compressed(&job), INLINE_BYTES)?;
             let (need, queued) =
                 (job.need(), [&job.call.to_be_bytes()[..], &queued_at_ms.to_be_bytes(), &parcel].concat());
             self.unclaimed.insert(job.call, Unclaimed { need: need.clone(), since, told: false });
             lanes.entry(need).or_default().push(queued);
         }
         for (need, jobs) in lanes {
+            (self.look_every, self.next_look) = (NOTICEABLE_WAIT, self.next_look.min(since + NOTICEABLE_WAIT));
+            if self.lanes.insert(need.clone()) {
+                append.arg("l").arg(1).arg(&need);
+            }
             append.arg("j").arg(jobs.len() + 1).arg(need).arg(jobs);
         }
         Ok(())
@@ -128,7 +163,7 @@ impl RedisRun {
             "s" => job_end::Kind::Suspended(Suspend {}),
             _ => {
                 let report = match self.store.0.folder.unpack(&self.id, body) {
-                    Ok(bytes) => rows::decode(&bytes),
+                    Ok(bytes) => rows::decode_compressed(&bytes),
                     Err(StoreError::Corrupt { cause, .. }) => Err(cause.into()),
                     Err(error) => return Err(error),
                 };
@@ -166,6 +201,8 @@ impl RedisRun {
             }
             !taken.contains(&call)
         });
+        self.look_every = if news.is_empty() { RAREST_LOOK.min(2 * self.look_every) } else { NOTICEABLE_WAIT };
+        self.next_look = now + self.look_every;
         Ok(news)
     }
 }
@@ -175,9 +212,13 @@ impl OwnedRun for RedisRun {
         self.adopted.clone()
     }
 
+    fn keeps_reports(&self) -> bool {
+        true
+    }
+
     fn append(&mut self, commit: Commit) -> Result<()> {
         let (due, length) = (due_argument(commit.wake()), self.length + commit.records.len() as u64);
-        let Commit { records, restored_writes, undone_writes, jobs, signals, withdrawn, summary } = commit;
+        let Commit { records, restored_writes, undone_writes, jobs, signals, withdrawn, summary, then_waits } = commit;
         let finished = summary.as_ref().is_some_and(|run| run.status().is_finished());
         let unread = self.cursor.0.split_once('-').filter(|_| self.cursor.1);
         let unread = unread.map(|(time, count)| format!("{time}-{}", count.parse().unwrap_or(0u64) + 1));
@@ -209,10 +250,17 @@ impl OwnedRun for RedisRun {
         if !withdrawn.is_empty() {
             append.arg("w").arg(withdrawn.len()).arg(withdrawn);
         }
-        if !self.call::<bool>(&append)? {
+        let mut packed = append.get_packed_command();
+        if then_waits {
+            self.read_inbox(Duration::MAX).write_packed_command(&mut packed);
+        }
+        if !self.send_and_reply::<bool>(&packed)? {
             return Err(StoreError::LeaseLost);
         }
-        (self.length, self.cursor.1) = (length, false);
+        (self.length, self.cursor.1, self.reading_ahead) = (length, false, then_waits);
+        if summary.is_some() {
+            self.lanes.clear();
+        }
         if finished {
             self.store.0.untidy.notify_one();
         }
@@ -220,12 +268,8 @@ impl OwnedRun for RedisRun {
     }
 
     fn receive(&mut self, patience: Duration) -> Result<Vec<Inbound>> {
-        let longest = if self.unclaimed.is_empty() { LONGEST_READ } else { NOTICEABLE_WAIT };
-        let mut read = redis::cmd("XREAD");
-        // Zero would mean for ever.
-        read.arg("COUNT").arg(ENTRIES_PER_READ).arg("BLOCK").arg(patience.min(longest).as_millis().max(1) as u64);
-        read.arg("STREAMS").arg(key("inbox", &self.id)).arg(&self.cursor.0);
-        let streams: Vec<HashMap<String, Entries>> = self.call(&read)?;
+        let read = if self.reading_ahead { Vec::new() } else { self.read_inbox(patience).get_packed_command() };
+        let streams: Vec<HashMap<String, Entries>> = self.send_and_reply(&read)?;
         let mut arrived = Vec::new();
         for (id, fields) in streams.into_iter().flat_map(HashMap::into_values).flatten() {
             self.cursor = (id, true);

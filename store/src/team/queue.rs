@@ -6,7 +6,7 @@ use std::{
 };
 
 use convoke_proto::WorkerProfile;
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -69,7 +69,7 @@ impl RedisQueue {
             slots.clone().try_acquire_many_owned(more as u32).into_iter().for_each(|more| free.merge(more));
             // Sent together, so that the claim follows the bell inside Redis, with no round trip between them.
             let (request, mut sleep_then_claim) = (member.request(), redis::pipe());
-            sleep_then_claim.cmd("BLPOP").arg(&bells).arg(LONGEST_SLEEP_SECONDS).ignore();
+            sleep_then_claim.cmd("BZPOPMIN").arg(&bells).arg(LONGEST_SLEEP_SECONDS).ignore();
             let claim =
                 function("claim").arg(&member.id).arg(&request.token.0).arg(free.num_permits()).arg(&needs).take();
             let claimed = match link
@@ -92,9 +92,13 @@ impl RedisQueue {
                     let arriving = RedisLease::open(self.clone(), &request, run_id.clone(), job, slot);
                     // A job that is dropped goes straight back to its owner.
                     let (leases, draining) = (leases.clone(), draining.clone());
-                    tokio::spawn(async move {
+                    let mut handing_on = Box::pin(async move {
                         arriving.await.filter(|_| !draining.is_cancelled()).and_then(|lease| leases.send(lease).ok())
                     });
+                    // Only a job that is large enough to be a blob has anything to wait for.
+                    if (&mut handing_on).now_or_never().is_none() {
+                        tokio::spawn(handing_on);
+                    }
                 }
             }
         }

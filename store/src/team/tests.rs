@@ -173,6 +173,27 @@ async fn a_new_owner_adopts_the_jobs_and_gets_the_reports_that_no_commit_covered
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_read_that_follows_a_commit_loses_nothing_if_another_commit_comes_first() {
+    let (team, store, ..) = open().await;
+    let mut run = create(&store, "a").await;
+    let step = |call| Commit {
+        jobs: vec![native("a", call, "east", "")],
+        then_waits: true,
+        ..records(vec![notice("dispatched")])
+    };
+    let mut east = team.worker(offering("east")).await;
+    run.append(step(1)).unwrap();
+    next(&mut east).await.handle.finish(None, done("one")).await.unwrap();
+    assert_eq!(receive(&mut *run, 1), [answered(1, "one")]);
+
+    run.append(step(2)).unwrap();
+    next(&mut east).await.handle.finish(None, done("two")).await.unwrap();
+    dispatch(&mut *run, "a", 3..=3);
+    next(&mut east).await.handle.finish(None, done("three")).await.unwrap();
+    assert_eq!(receive(&mut *run, 2), [answered(2, "two"), answered(3, "three")]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_dead_workers_job_is_reported_lost() {
     let (team, store, ..) = open().await;
     let mut run = create(&store, "a").await;
@@ -323,10 +344,13 @@ async fn large_values_stay_out_of_redis_and_a_finished_run_leaves_it() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_redis_that_could_lose_or_mix_up_runs_is_refused() {
     let refusal = async |url: &str, team: &Team| RedisStore::open(url, team.folder()).await.err().unwrap().to_string();
-    for (flags, fix) in
-        [(["--appendonly", "no"], "--appendonly yes"), (["--maxmemory-policy", "allkeys-lru"], "noeviction")]
-    {
-        let team = Team::start(&flags);
+    let nobody = free_port().to_string();
+    for (flags, fix) in [
+        (&["--appendonly", "no"][..], "--appendonly yes"),
+        (&["--maxmemory-policy", "allkeys-lru"], "noeviction"),
+        (&["--replicaof", "127.0.0.1", &nobody], "its primary"),
+    ] {
+        let team = Team::start(flags);
         assert!(refusal(&team.redis.url(), &team).await.contains(fix));
     }
     let (team, stranger) = (Team::start(&[]), Team::start(&[]));

@@ -9,7 +9,7 @@ use super::{
     BlobFolder,
     archive::Archive,
     blobs::publish,
-    link::{Link, function, key},
+    link::{IS_REPLICA, Link, function, key},
     parcel,
     reading::{self, Whereabouts},
 };
@@ -27,6 +27,8 @@ pub(super) async fn check_durability(link: &Link) -> Result<()> {
     let is = |name, value| info.get::<String>(name).is_some_and(|found| found == value);
     let fault = if is("cluster_enabled", "1") {
         "is part of a cluster, which Convoke cannot use. Give it a single primary"
+    } else if is("role", "slave") {
+        IS_REPLICA
     } else if is("aof_enabled", "0") {
         "would forget the runs when it restarts. Start it with `--appendonly yes`"
     } else if info.contains_key(&"maxmemory_policy") && !is("maxmemory_policy", "noeviction") {

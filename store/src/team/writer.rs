@@ -2,11 +2,14 @@
 //!
 //! Batches are numbered and sent one at a time. Redis remembers its answer to the last, so a repeat changes nothing.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::{link::function, member::Member};
+use super::{
+    link::function,
+    member::{Member, Token},
+};
 
 const WRITES_PER_BATCH: usize = 256;
 
@@ -14,14 +17,15 @@ pub(super) struct Writer(mpsc::UnboundedSender<(Write, oneshot::Sender<Verdict>)
 
 pub(super) struct Write {
     pub(super) kind: Kind,
-    pub(super) run_id: String,
+    /// The name that it is held under.
+    pub(super) job: String,
     pub(super) call: u32,
-    pub(super) token: Vec<u8>,
+    pub(super) token: Token,
     pub(super) body: Vec<u8>,
 }
 
 pub(super) enum Kind {
-    Transcript { entries: String },
+    Transcript { entries: usize },
     Value { key: String },
     Progress,
     End,
@@ -43,17 +47,19 @@ impl Writer {
             while waiting.recv_many(&mut writes, WRITES_PER_BATCH).await > 0 {
                 number += 1;
                 let mut batch = function("write");
-                batch.arg(&member.id).arg(number);
+                batch.arg(&member.id).arg(number).arg(writes.len());
                 for (write, _) in &writes {
-                    let (letter, first, second) = match &write.kind {
-                        Kind::Transcript { entries } => ("t", entries.as_str(), ""),
-                        Kind::Value { key } => ("v", key.as_str(), ""),
-                        Kind::Progress => ("p", "", ""),
-                        Kind::End => ("e", "", ""),
-                        Kind::Merge { from, to } => ("m", from.as_str(), to.as_str()),
+                    batch.arg(&write.job);
+                }
+                for (write, _) in &writes {
+                    let (letter, detail): (_, Cow<str>) = match &write.kind {
+                        Kind::Transcript { entries } => ("t", entries.to_string().into()),
+                        Kind::Value { key } => ("v", key.into()),
+                        Kind::Progress => ("p", "".into()),
+                        Kind::End => ("e", "".into()),
+                        Kind::Merge { from, to } => ("m", format!("{from} {to}").into()),
                     };
-                    batch.arg(letter).arg(&write.run_id).arg(write.call).arg(&write.token).arg(&write.body);
-                    batch.arg(first).arg(second);
+                    batch.arg(letter).arg(write.call).arg(&write.token.0).arg(&write.body).arg(&*detail);
                 }
                 let verdicts: Vec<u8> = member.link.insist(&batch).await;
                 for ((_, waiter), verdict) in writes.drain(..).zip(verdicts) {

@@ -131,7 +131,7 @@ impl<'a> AgentState<'a> {
             retries: Some(agent.retries).filter(|&retries| retries > 0),
             reused_from: agent.produced_by.as_ref().map(|call| call.run_id.as_str()),
             kept: worktree.is_some_and(|worktree| !worktree.reason.is_empty()),
-            error: agent.failure.as_ref().map(Failure::from),
+            error: agent.failure.as_deref().map(Failure::from),
             spans: if is_plain { Vec::new() } else { trace.spans.iter().map(span).collect() },
         }
     }

@@ -75,7 +75,7 @@ impl Core {
             sandbox: settings.and_then(|settings| settings.sandbox.clone()),
             dry_run_delay_ms: settings.map_or(0, |settings| settings.dry_run_delay_ms),
             carries_on: open.carries_on.clone().filter(|_| agent.attempt == 0),
-            progress: agent.view.progress.clone(),
+            progress: agent.view.progress.as_deref().cloned(),
             messages: agent.messages.clone(),
             traceparent: self.started.traceparent.clone(),
             workspace: self.started.workspace.clone().filter(|_| open.spec.runner != DRY_RUNNER).map(Box::new),

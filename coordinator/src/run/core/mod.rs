@@ -74,6 +74,8 @@ pub(crate) struct Core {
     refusals: VecDeque<(u32, Failure)>,
     deliverable: VecDeque<Delivery>,
     uncommitted: Vec<Delivery>,
+    /// The store has each outcome safe before it is journaled, so one commit can hold it and what the script did next.
+    delivers_early: bool,
     /// The last source read for each child, parsed.
     children: HashMap<ChildRef, (Script, Workflow)>,
     /// Refusals and children so far. They cost no tokens, so no budget would end a script that loops on them.
@@ -165,6 +167,7 @@ impl Core {
             refusals: VecDeque::new(),
             deliverable: outcomes,
             uncommitted: Vec::new(),
+            delivers_early: false,
             children: HashMap::new(),
             free_calls: 0,
             open: HashMap::new(),
@@ -182,6 +185,12 @@ impl Core {
     /// Takes these calls to be with the store still, so that they are waited for rather than dispatched again.
     pub(crate) fn adopt(&mut self, calls: Vec<u32>) {
         self.adopted.extend(calls);
+    }
+
+    /// For a store that keeps reports until a commit covers them. A script that has killed its owner is not given
+    /// another outcome that way, since the run may be failed with nobody left to journal it.
+    pub(crate) fn rely_on_kept_reports(&mut self) {
+        self.delivers_early = self.state.stretch_deaths() == 0;
     }
 
     pub(crate) fn state(&self) -> &RunState {
@@ -213,6 +222,9 @@ impl Core {
 
     pub(crate) fn next(&mut self, now_ms: u64) -> Action {
         self.now_ms = now_ms;
+        if self.delivers_early {
+            self.deliverable.extend(self.uncommitted.drain(..));
+        }
         if let Some(action) = self.feed_script() {
             return action;
         }
@@ -231,6 +243,10 @@ impl Core {
             return Action::Abandon(cause.clone());
         }
         if !self.commit.is_empty() {
+            self.commit.then_waits = self.uncommitted.is_empty()
+                && !self.running.is_empty()
+                && self.winding_down.is_none()
+                && self.state.questions().is_empty();
             return self.take_commit();
         }
         match self.winding_down.take_if(|_| self.running.is_empty()) {

@@ -220,3 +220,23 @@ fn a_call_whose_price_is_unknown_never_starts_under_a_cost_ceiling() {
     let sim = Sim::start("await agent('a', { model: 'local/unpriced' })", Limits { max_cost: Some(9.0), ..slots(1) });
     assert_eq!((sim.error(), sim.jobs.len()), (ErrorCode::CostLimitExceeded, 0));
 }
+
+#[test]
+fn a_step_costs_one_commit_where_the_store_keeps_reports() {
+    let commits_for_a_step = |kept: bool, journal: Vec<Record>| {
+        let mut sim = Sim::open(journal, None, BTreeMap::new());
+        if kept {
+            sim.core.rely_on_kept_reports();
+        }
+        let before = sim.commits.len();
+        sim.succeed("a");
+        assert_eq!(sim.running(), ["b"]);
+        sim.commits.len() - before
+    };
+    let first = first_record("first", "await agent('a'); await agent('b')", Settings::default());
+    assert_eq!(commits_for_a_step(false, vec![first.clone()]), 2);
+    assert_eq!(commits_for_a_step(true, vec![first.clone()]), 1);
+
+    let death = Record { at_ms: 0, kind: Some(Kind::TakenOver(RunTakenOver { during_stretch: true })) };
+    assert_eq!(commits_for_a_step(true, vec![first, death]), 2);
+}

@@ -119,13 +119,17 @@ impl Sim {
     }
 
     fn advance(&mut self) {
+        let mut must_wait = false;
         while self.rest.is_none() {
-            match self.core.next(self.now_ms) {
+            let action = self.core.next(self.now_ms);
+            assert!(!must_wait || matches!(action, Action::Wait { until_ms: None }), "it said that it would wait");
+            match action {
                 Action::ReadChild(ChildRef::Saved(name) | ChildRef::Path(name)) => {
                     let missing = Failure::new(ErrorCode::ScriptValidationError, "no such child");
                     self.core.child_read(self.children.get(&name).map(|body| script(body)).ok_or(missing));
                 }
                 Action::Commit(commit) => {
+                    must_wait = commit.then_waits;
                     self.journal.extend(commit.records);
                     self.commits.push(self.journal.len());
                     self.restored.extend(commit.restored_writes.into_iter().flat_map(|(_, writes)| writes));

@@ -135,6 +135,9 @@ impl World {
 
     /// Plays the run out, or stops it after `steps` outcomes. Returns the calls that were given an outcome.
     fn play(self, sim: &mut Sim, steps: usize) -> Vec<u32> {
+        if self.roll("store", "").is_multiple_of(2) {
+            sim.core.rely_on_kept_reports();
+        }
         let mut settled = Vec::new();
         for _ in 0..steps {
             if sim.rest.is_some() {
@@ -224,8 +227,10 @@ fn resume_runs_exactly_the_calls_whose_causes_changed() {
                 let state = RunState::fold(&sim.journal);
                 let again = state.agent(author.rng.u32(..60));
                 let own = |agent: &Agent| CallRef { run_id: state.header().run_id.clone(), call: agent.call };
-                let rerun =
-                    again.map(|agent| agent.produced_by.clone().unwrap_or_else(|| own(agent))).into_iter().collect();
+                let rerun = again
+                    .map(|agent| agent.produced_by.as_deref().cloned().unwrap_or_else(|| own(agent)))
+                    .into_iter()
+                    .collect();
                 let hits =
                     expected_hits(&old, &sim.journal, &node, again.map(|agent| prompts(&sim.journal)[&agent.call]));
 

@@ -5,11 +5,12 @@ local CLAIM_BYTES = 4 * 1024 * 1024
 
 local function enqueue(run, need, jobs, first, last)
   in_chunks('RPUSH', lane(run, need), jobs, first, last)
-  if call('ZADD', ready(need), 'NX', clock(), run) == 1 then
-    call('SADD', lanes(run), need)
-    call('SADD', NEEDS, need)
-  end
-  ring(need)
+  if call('ZADD', ready(need), 'NX', microseconds(), run) == 1 then ring(need) end
+end
+
+local function open_lane(run, need)
+  call('SADD', lanes(run), need)
+  call('SADD', NEEDS, need)
 end
 
 -- Takes these calls' jobs out of the run's lanes, and tells the owner that they never began.
@@ -63,6 +64,8 @@ local function drop_jobs(run)
   call('UNLINK', lanes(run), holders(run), inbox(run))
 end
 
+local function by_turn(a, b) return tonumber(a[3]) < tonumber(b[3]) end
+
 -- Gives a list of runs and their jobs, or false to a worker that may take none.
 define('claim', BEGINS, function(args)
   local worker, token, wanted = args[1], args[2], tonumber(args[3])
@@ -70,27 +73,29 @@ define('claim', BEGINS, function(args)
   local allowed = standing[1] and not standing[2]
   local turns, waiting, claimed, leases, bytes = {}, {}, {}, {}, 0
   for i = 4, #args do
-    local runs = call('ZRANGE', ready(args[i]), 0, wanted, 'WITHSCORES')
-    waiting[args[i]] = #runs / 2
-    for j = 1, #runs, 2 do turns[#turns + 1] = { args[i], runs[j], tonumber(runs[j + 1]) } end
+    local runs = call('ZRANGE', ready(args[i]), '0', args[3], 'WITHSCORES')
+    if #runs > 0 then waiting[args[i]] = #runs / 2 end
+    for j = 1, #runs, 2 do turns[#turns + 1] = { args[i], runs[j], runs[j + 1] } end
   end
-  table.sort(turns, function(a, b) return a[3] < b[3] end)
+  table.sort(turns, by_turn)
 
   for i, turn in ipairs(turns) do
     if not allowed or wanted == 0 or bytes > CLAIM_BYTES then break end
     local need, run = turn[1], turn[2]
-    local jobs, numbers = call('LPOP', lane(run, need), math.ceil(wanted / (#turns - i + 1))), {}
-    if call('EXISTS', lane(run, need)) == 1 then
-      call('ZADD', ready(need), clock(), run)
+    local key, share, prefix = lane(run, need), math.ceil(wanted / (#turns - i + 1)), run .. ' '
+    local jobs, numbers = call('LPOP', key, string.format('%d', share)), {}
+    if #jobs == share and call('EXISTS', key) == 1 then
+      call('ZADD', ready(need), microseconds(), run)
     else
       call('ZREM', ready(need), run)
       waiting[need] = waiting[need] - 1
     end
-    for j, job in ipairs(jobs) do
-      numbers[2 * j - 1], numbers[2 * j] = call_of(job), worker
-      leases[#leases + 1] = run .. ' ' .. numbers[2 * j - 1]
-      leases[#leases + 1] = token
-      bytes = bytes + #job
+    local leased = #leases
+    for j = 1, #jobs do
+      local number = call_of(jobs[j])
+      numbers[2 * j - 1], numbers[2 * j] = number, worker
+      leases[leased + 2 * j - 1], leases[leased + 2 * j] = prefix .. number, token
+      bytes = bytes + #jobs[j]
     end
     call('HSET', holders(run), unpack(numbers))
     claimed[#claimed + 1] = { run, jobs }
@@ -112,7 +117,7 @@ local function take_back(process, name, why)
     call('HDEL', holders(run), number)
     return tell_owner(run, why .. number)
   end
-  call('HDEL', header(name), 'owner')
+  call('HDEL', header(name), 'owner', 'token')
   local due = call('HGET', header(name), 'due')
   if due then call('ZADD', DUE, due, name) end
   -- Commands for a run at rest must not wait there for its next owner.
@@ -123,48 +128,46 @@ local function take_all_back(process, why)
   for _, name in ipairs(call('HKEYS', held(process))) do take_back(process, name, why) end
 end
 
-local WRITE_ARGS = 7
+local WRITE_ARGS = 5
 
--- A batch of writes, each of: kind, run, call, token, body and two more values. Gives a letter for each: `+` if it
--- was made, `-` if its lease has ended, and `~` if the head has moved on.
+-- A batch of writes: its size, the name of each one's job, and then for each its kind, call, token, body and a detail.
+-- Gives a letter for each: `+` if it was made, `-` if its lease has ended, and `~` if the head has moved on.
 define('write', WRITES, function(args)
-  local worker, batch = args[1], tonumber(args[2])
+  local worker, batch, count = args[1], tonumber(args[2]), tonumber(args[3])
   local last = call('HMGET', member(worker), 'batch', 'verdicts', 'joined')
   local last_batch = tonumber(last[1])
   if last_batch == batch then return last[2] end
-  if not last[3] or (last_batch and last_batch > batch) then return string.rep('-', (#args - 2) / WRITE_ARGS) end
+  if not last[3] or (last_batch and last_batch > batch) then return string.rep('-', count) end
   -- Redis has lost writes that it had acknowledged, so a transcript could be left with a gap.
   if last_batch and last_batch < batch - 1 then take_all_back(worker, 's') end
 
-  local jobs, verdicts, ended, runs = {}, {}, {}, {}
-  for i = 3, #args, WRITE_ARGS do jobs[#jobs + 1] = args[i + 1] .. ' ' .. args[i + 2] end
-  for n, holding in ipairs(call('HMGET', held(worker), unpack(jobs))) do
-    local kind, run, number, token, body, first, second = unpack(args, 3 + (n - 1) * WRITE_ARGS, 2 + n * WRITE_ARGS)
+  local holdings, verdicts, ended, runs = call('HMGET', held(worker), unpack(args, 4, 3 + count)), {}, {}, {}
+  for n = 1, count do
+    local name, at = args[3 + n], 4 + count + (n - 1) * WRITE_ARGS
+    local kind, number, token, body, detail = args[at], args[at + 1], args[at + 2], args[at + 3], args[at + 4]
+    local run = string.sub(name, 1, -2 - #number)
     verdicts[n] = '+'
-    if not has_token(holding, token) then
+    if not has_token(holdings[n], token) then
       verdicts[n] = '-'
     elseif kind == 't' then
       call('RPUSH', transcript(run, number), body)
-      call('HINCRBY', speakers(run), number, first)
+      call('HINCRBY', speakers(run), number, detail)
     elseif kind == 'v' then
-      put_value(run, number, first, latest(run, first) + 1, body)
-    elseif kind == 'm' and (call('HGET', header(run), 'head') or '') ~= first then
+      put_value(run, number, detail, latest(run, detail) + 1, body)
+    elseif kind == 'm' and (call('HGET', header(run), 'head') or '') ~= string.match(detail, '^%S*') then
       verdicts[n] = '~'
     else
-      if kind == 'm' then call('HSET', header(run), 'head', second) end
-      runs[run] = runs[run] or { reports = {}, ended = {} }
-      local news = runs[run]
-      table.insert(news.reports, (kind == 'p' and 'p' or 'e') .. number)
-      table.insert(news.reports, body)
-      if kind ~= 'p' then
-        table.insert(news.ended, number)
-        table.insert(ended, jobs[n])
-      end
+      if kind == 'm' then call('HSET', header(run), 'head', string.match(detail, '%S*$')) end
+      runs[run] = runs[run] or { {}, {} }
+      local reports, numbers = runs[run][1], runs[run][2]
+      local reported = #reports
+      reports[reported + 1], reports[reported + 2] = (kind == 'p' and 'p' or 'e') .. number, body
+      if kind ~= 'p' then numbers[#numbers + 1], ended[#ended + 1] = number, name end
     end
   end
   for run, news in pairs(runs) do
-    call('XADD', inbox(run), '*', unpack(news.reports))
-    if #news.ended > 0 then call('HDEL', holders(run), unpack(news.ended)) end
+    call('XADD', inbox(run), '*', unpack(news[1]))
+    if #news[2] > 0 then call('HDEL', holders(run), unpack(news[2])) end
   end
   if #ended > 0 then call('HDEL', held(worker), unpack(ended)) end
   verdicts = table.concat(verdicts)

@@ -1,7 +1,7 @@
 -- The layout, and what every other part needs. Each function below runs atomically.
 
--- `redis.call` does not exist yet while a library loads.
-local function call(...) return redis.call(...) end
+-- `redis.call`, which does not exist yet while a library loads.
+local call
 
 local function keyed(kind)
   local prefix = 'convoke:' .. kind .. ':'
@@ -17,7 +17,7 @@ local NEEDS = 'convoke:needs'      -- set: the kinds of worker that jobs have wa
 local OFFERS = 'convoke:offers'    -- hash: what a worker can do -> the latest such worker's profile
 
 local project = keyed('project')          -- sorted set: as RUNS, for one folder
-local header = keyed('run')               -- hash: cwd, length, summary, owner, due, head, archived
+local header = keyed('run')               -- hash: cwd, length, summary, owner, token, due, head, archived
 local outlines = keyed('outlines')        -- stream: the journal; an id is its length after that row
 local payloads = keyed('payloads')        -- stream: the same rows' large texts
 local inbox = keyed('inbox')              -- stream: reports and commands that no commit covers yet
@@ -26,8 +26,8 @@ local holders = keyed('holders')          -- hash: call -> the worker that has i
 local speakers = keyed('speakers')        -- hash: call -> how many entries its transcript has
 local writers = keyed('writers')          -- set: the calls that have shared values
 local versions = keyed('versions')        -- sorted set, by name: key, version and call of each shared value
-local ready = keyed('ready')              -- sorted set, by need: run -> when it last had its turn
-local bell = keyed('bell')                -- list, by need: holds one item while jobs wait, to wake a worker
+local ready = keyed('ready')              -- sorted set, by need: run -> when it last had its turn, in microseconds
+local bell = keyed('bell')                -- sorted set, by need: holds one item while jobs wait, to wake a worker
 local member = keyed('member')            -- hash: profile, joined, draining, batch, verdicts, graces, spared
 local held = keyed('held')                -- hash: a run or a job -> its token, then a job's signals
 local state = keyed('state')              -- hash: version, bytes
@@ -47,6 +47,12 @@ local function clock()
   return time[1] * 1000 + time[2] / 1000
 end
 
+-- As digits. Redis is slow to format a number that a function passes it, so the paths of every job pass none.
+local function microseconds()
+  local time = call('TIME')
+  return time[1] .. string.rep('0', 6 - #time[2]) .. time[2]
+end
+
 -- Sends items `first` to `last` to a command that takes any number of them.
 local function in_chunks(command, key, items, first, last)
   for from = first, last, CHUNK do
@@ -55,7 +61,7 @@ local function in_chunks(command, key, items, first, last)
 end
 
 local function has_token(holding, token)
-  return holding and string.sub(holding, 1, TOKEN_BYTES) == token
+  return holding == token or holding and string.sub(holding, 1, TOKEN_BYTES) == token
 end
 
 -- A queued job begins with its call's number, and the time that it was queued.
@@ -64,7 +70,7 @@ local function call_of(job)
 end
 
 local function ring(need)
-  if call('EXISTS', bell(need)) == 0 then call('LPUSH', bell(need), '') end
+  call('ZADD', bell(need), '0', '')
 end
 
 -- A field of the inbox is one letter for what it is, then a call's number.
@@ -76,7 +82,10 @@ local function define(name, flags, callback)
   redis.register_function {
     function_name = LIBRARY .. '_' .. name,
     flags = flags,
-    callback = function(_, args) return callback(args) end,
+    callback = function(_, args)
+      call = redis.call
+      return callback(args)
+    end,
   }
 end
 

@@ -6,7 +6,7 @@ local TIDY_PATIENCE_MS = 60000
 local SUMMARY_BYTES = 4096
 
 local function become_owner(run, process, token)
-  call('HSET', header(run), 'owner', process)
+  call('HSET', header(run), 'owner', process, 'token', token)
   call('HSET', held(process), run, token)
   call('ZREM', DUE, run)
 end
@@ -62,15 +62,15 @@ end)
 
 -- One commit. After its fixed arguments come sections, each a letter, a count and that many values.
 define('append', WRITES, function(args)
-  local run, process, token, before, after, unread, due, summary, finished = unpack(args, 1, 9)
-  local length, rested = unpack(call('HMGET', header(run), 'length', 'summary'))
-  if length ~= before or call('HGET', held(process), run) ~= token then return 0 end
+  local run, token, before, after, unread, due, summary, finished = unpack(args, 1, 8)
+  local length, owners_token, rested = unpack(call('HMGET', header(run), 'length', 'token', 'summary'))
+  if length ~= before or owners_token ~= token then return 0 end
   call('HSET', header(run), 'length', after)
   if unread ~= '' then call('XTRIM', inbox(run), 'MINID', unread) end
   if rested then call('HDEL', header(run), 'summary') end
   set_due(run, due)
 
-  local at = 10
+  local at = 9
   while at <= #args do
     local kind, first = args[at], at + 2
     local last = first + args[at + 1] - 1
@@ -78,6 +78,8 @@ define('append', WRITES, function(args)
       add_row(run, unpack(args, first, last))
     elseif kind == 'j' then
       enqueue(run, args[first], args, first + 1, last)
+    elseif kind == 'l' then
+      open_lane(run, args[first])
     elseif kind == 's' then
       signal(run, args, first, last)
     elseif kind == 'w' then
@@ -138,8 +140,9 @@ end)
 
 -- The run is gone at once for every reader. What it leaves behind is for `tidy`.
 define('delete', WRITES, function(args)
-  local run, process, token = args[1], args[2], args[3]
-  if call('HGET', held(process), run) ~= token then return 0 end
+  local run, token = args[1], args[2]
+  local process, owners_token = unpack(call('HMGET', header(run), 'owner', 'token'))
+  if owners_token ~= token then return 0 end
   call('HDEL', held(process), run)
   drop_jobs(run)
   for _, index in ipairs { RUNS, IDS, DUE, project(call('HGET', header(run), 'cwd')) } do call('ZREM', index, run) end
