@@ -8,6 +8,8 @@ use std::{
 
 const MAX_DIFF_BYTES: usize = 64 << 20;
 const MAX_UNTRACKED: usize = 200;
+const PASS_IT: &str = "pass the diff itself, with --args @FILE or as `diff`";
+const DEEPEN: &str = "Run `git fetch --unshallow`, or in GitHub Actions check out with `fetch-depth: 0`";
 
 /// The plain form, whatever the user has configured, and with no driver run.
 const FORM: &[&str] = &[
@@ -59,8 +61,7 @@ impl<'a> Git<'a> {
     fn open(folder: &'a Path) -> Result<Self, String> {
         let settings = [("core.fsmonitor", "false"), ("core.hooksPath", "/dev/null"), ("core.quotePath", "false")];
         let mut git = Self { folder, settings: settings.map(|(key, value)| (key.into(), value)).into() };
-        git.run(&["rev-parse", "--git-dir"])
-            .map_err(|cause| format!("{cause}\nOutside a repository, pass the diff itself"))?;
+        git.run(&["rev-parse", "--git-dir"]).map_err(|cause| format!("{cause}\nOutside a repository, {PASS_IT}"))?;
         let listed = git.run(&["config", "--list", "--show-scope", "--name-only", "-z"])?;
         let mut fields = listed.split('\0');
         while let (Some(scope), Some(key)) = (fields.next(), fields.next()) {
@@ -90,14 +91,18 @@ impl<'a> Git<'a> {
                 |path: &str| is_path(path) || self.diff(&["diff"], range, &[path]).is_ok_and(|it| !it.text.is_empty());
             match paths.iter().find(|path| !is_known(path)) {
                 Some(path) => Err(format!("{path:?} is not a path, either here or in {range}")),
-                None => self.diff(&["diff"], range, paths),
+                None => self.diff(&["diff"], range, paths).map_err(|cause| self.blame_depth(cause)),
             }
         } else if !self.is_commit(target) {
-            Err(format!("{target:?} is not a path, a commit, a range such as main...HEAD or a pull request's number"))
+            Err(self.blame_depth(format!(
+                "{target:?} is not a path, a commit, a range such as main...HEAD or a pull request's number"
+            )))
         } else if self.run(&["rev-parse", "--symbolic-full-name", target])?.starts_with("refs/") && target != "HEAD" {
             Err(format!(
                 "{target} is a branch or a tag. Name a range: {target}...HEAD for your changes since it, or HEAD...{target} for its own"
             ))
+        } else if self.lacks_parent(target)? {
+            Err(format!("this shallow clone lacks the parent of {target}, so every file would count as new. {DEEPEN}"))
         } else {
             self.diff(&["show", "--format=", "--diff-merges=first-parent"], target, &[])
         }
@@ -118,6 +123,23 @@ impl<'a> Git<'a> {
         let text = self.run(&[verb, FORM, &["--no-relative", "--end-of-options", revision, "--"], paths].concat())?;
         let paths = if paths.is_empty() { String::new() } else { format!(" -- {}", paths.join(" ")) };
         Ok(Diff { text, command: format!("git {} {revision}{paths}", verb[0]), untracked: Vec::new() })
+    }
+
+    /// Git shows the oldest commit of a shallow clone as if it were the project's first. Only its header tells them apart.
+    fn lacks_parent(&self, commit: &str) -> Result<bool, String> {
+        let stored = self.run(&["cat-file", "commit", commit])?;
+        let has_one = stored.lines().nth(1).is_some_and(|line| line.starts_with("parent "));
+        Ok(has_one && !self.is_commit(&format!("{commit}^")))
+    }
+
+    /// CI services make shallow clones by default.
+    fn blame_depth(&self, cause: String) -> String {
+        let is_shallow = self.run(&["rev-parse", "--is-shallow-repository"]).is_ok_and(|it| it.trim() == "true");
+        if is_shallow {
+            format!("{cause}\nThis is a shallow clone, which may lack that history. {DEEPEN}")
+        } else {
+            cause
+        }
     }
 
     fn is_commit(&self, name: &str) -> bool {
@@ -159,7 +181,5 @@ fn output(command: &mut Command) -> Result<String, String> {
         let text = String::from_utf8_lossy(&bytes).into_owned();
         Ok(if succeeded { Ok(text) } else { Err(format!("{program} could not give the diff: {}", text.trim())) })
     };
-    run().map_err(|error| {
-        format!("cannot run {program} to get the diff: {error}. Install it, or pass the diff itself")
-    })?
+    run().map_err(|error| format!("cannot run {program} to get the diff: {error}. Install it, or {PASS_IT}"))?
 }
