@@ -16,6 +16,16 @@ use super::suggest;
 /// Claude Code's names for models, and the tier that each stands for.
 const FAMILIES: [(&str, &str); 4] = [("haiku", "small"), ("sonnet", "medium"), ("opus", "big"), ("fable", "big")];
 
+/// The tier, or `inherit`, that one of omp's roles stands for. Its agent definitions write `@smol`, and older ones `pi/smol`.
+fn omp_role(name: &str) -> Option<&'static str> {
+    match name.strip_prefix('@').or_else(|| name.strip_prefix("pi/"))? {
+        "smol" | "tiny" | "commit" => Some("small"),
+        "slow" | "plan" | "advisor" => Some("big"),
+        "default" | "task" | "vision" => Some("inherit"),
+        _ => None,
+    }
+}
+
 /// The models that can be reached, and the user's names for them.
 #[derive(Clone, Debug, Default)]
 pub struct Models {
@@ -80,7 +90,7 @@ impl Models {
             Choice::Named(name) => self.named(name, &run.model, notice),
             Choice::Tier(tier) => match self.tiers.get(tier) {
                 Some(name) => self.named(name, &run.model, notice),
-                None => self.stand_in(&format!("the tier {tier:?}"), &run.model, notice),
+                None => self.stand_in(&format!("the tier {tier:?}"), tier, &run.model, notice),
             },
         };
         let (model, effort) = match (provider, chosen) {
@@ -104,16 +114,22 @@ impl Models {
     fn named(&self, name: &str, run_model: &str, notice: &mut dyn FnMut(String)) -> Result<(Model, Effort), Failure> {
         let name = name.trim();
         let (base, effort) = split_effort(name);
+        let role = omp_role(base).filter(|_| self.exact(base).is_err());
         let (model, own_effort) = if let Some(target) = self.aliases.get(base).or_else(|| self.tiers.get(base)) {
             self.exact(target)?
-        } else if base.eq_ignore_ascii_case("inherit") {
+        } else if role.unwrap_or(base).eq_ignore_ascii_case("inherit") {
             self.exact(run_model)?
+        } else if let Some(tier) = role {
+            match self.tiers.get(tier) {
+                Some(target) => self.exact(target)?,
+                None => self.stand_in(&format!("{base:?} (the tier {tier:?})"), tier, run_model, notice)?,
+            }
         } else if let Some((family, tier)) = FAMILIES.iter().find(|(family, _)| family.eq_ignore_ascii_case(base)) {
             let own = self.exact(run_model).ok().and_then(|(model, _)| self.offer(&model.provider));
             match (self.tiers.get(*tier), own.filter(|offer| offer.families.contains_key(*family))) {
                 (Some(target), _) => self.exact(target)?,
                 (None, Some(offer)) => within(offer, family),
-                (None, None) => self.stand_in(&format!("{family:?} (the tier {tier:?})"), run_model, notice)?,
+                (None, None) => self.stand_in(&format!("{family:?} (the tier {tier:?})"), tier, run_model, notice)?,
             }
         } else {
             return self.exact(name).or_else(|failure| {
@@ -129,10 +145,13 @@ impl Models {
     fn stand_in(
         &self,
         what: &str,
+        tier: &str,
         run_model: &str,
         notice: &mut dyn FnMut(String),
     ) -> Result<(Model, Effort), Failure> {
-        notice(format!("no model is set for {what}, so {run_model} stands in. Set one under [tiers] in config.toml"));
+        notice(format!(
+            "no model is set for {what}, so {run_model} stands in. `convoke models set {tier} MODEL` sets one"
+        ));
         self.exact(run_model)
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use convoke_proto::{DRY_RUNNER, Effort, ErrorCode, Failure, Model, NATIVE_RUNNER, RunStarted};
 
-use super::{Choice, FAMILIES, Models, split_effort};
+use super::{Choice, FAMILIES, Models, omp_role, split_effort};
 use crate::catalog::suggest;
 
 #[derive(Clone, Debug, Default)]
@@ -75,6 +75,7 @@ impl Models {
         let names = [(asked, true), (run_model, false), (model.as_deref(), false)];
         for (name, is_from_script) in names.into_iter().filter_map(|(name, from)| Some((name?, from))) {
             let (name, suffix) = split_effort(name.trim());
+            let name = omp_role(name).unwrap_or(name);
             let family = FAMILIES.iter().find(|(family, _)| family.eq_ignore_ascii_case(name));
             let is_tier =
                 matches!(choice, Choice::Tier(tier) if tier == name) || FAMILIES.iter().any(|it| it.1 == name);
