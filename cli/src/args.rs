@@ -54,13 +54,13 @@ pub(crate) enum Command {
     /// Show a run, or one of its agents
     Show {
         #[command(flatten)]
-        run: RunId,
+        run: RunOrNewest,
         /// Show this agent's prompt, transcript and answer
         #[arg(long, value_name = "N")]
         agent: Option<u32>,
     },
     /// Follow a run until it comes to rest
-    Watch(RunId),
+    Watch(RunOrNewest),
     /// Browse and control runs in the terminal
     Ui {
         /// The run to start at: its id, or the start of one
@@ -180,6 +180,13 @@ pub(crate) struct RunId {
     pub(crate) id: String,
 }
 
+/// Only for commands that leave the run as it is, since a shell script's empty variable also means the newest.
+#[derive(Args)]
+pub(crate) struct RunOrNewest {
+    /// A run's id, or the start of one [default: this folder's newest]
+    pub(crate) id: Option<String>,
+}
+
 #[derive(Args)]
 pub(crate) struct AgentId {
     #[command(flatten)]
@@ -244,7 +251,7 @@ pub(crate) struct RunFlags {
     /// The script's `args`: words make one string, and any key=value makes an object
     #[arg(value_name = "KEY=VALUE|WORD")]
     pub(crate) words: Vec<String>,
-    /// The script's `args`, as JSON, as text, or from a file
+    /// The script's `args`, as JSON, as text, or from a file (@- for standard input)
     #[arg(long, value_name = "JSON|TEXT|@FILE", conflicts_with = "words", allow_hyphen_values = true)]
     pub(crate) args: Option<String>,
     /// The model for calls that name none

@@ -1,18 +1,39 @@
 //! From the command line to the JSON that a script sees as `args`.
 
-use convoke_coordinator::json::args_from_text;
+use std::{fs, io};
 
-use crate::exit::Error;
+use convoke_coordinator::json::args_from_text;
+use convoke_proto::{ErrorCode, GetSourceRequest, Run};
+
+use crate::{client::Client, exit::Error};
+
+/// The value of `--args` that reads them from standard input.
+pub(crate) const FROM_STDIN: &str = "@-";
 
 /// `--args` is JSON when it parses as JSON, and text unless it looks like broken JSON.
 pub(crate) fn from_flag(flag: &str) -> Result<String, Error> {
     let Some(path) = flag.strip_prefix('@') else { return args_from_text(flag, "--args").map_err(Error::refused) };
-    let text = std::fs::read_to_string(path).map_err(|error| {
+    let text = if flag == FROM_STDIN { io::read_to_string(io::stdin()) } else { fs::read_to_string(path) };
+    let text = text.map_err(|error| {
         Error::refused(format!(
             "cannot read the args file {path}: {error}. For text that starts with @, pass it as a JSON string"
         ))
     })?;
     args_from_text(&text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), path).map_err(Error::refused)
+}
+
+/// For a script that failed where it took `args` for a list or an object. QuickJS says only "not a function".
+pub(crate) async fn hint(client: &Client, run: &Run) -> Option<&'static str> {
+    let error = run.error.as_ref().filter(|it| it.code() == ErrorCode::ScriptError)?;
+    if !error.message.starts_with("TypeError") || !error.to_string().contains("args") {
+        return None;
+    }
+    match client.get_source(GetSourceRequest { run_id: run.run_id.clone() }).await.ok()?.args_json {
+        None => Some("the script was given no `args`. Pass words, key=value pairs, or JSON with --args"),
+        Some(json) => json.starts_with('"').then_some(
+            "the script's `args` was one string. For a list or an object, pass JSON, as in --args '[\"a\", \"b\"]'",
+        ),
+    }
 }
 
 #[cfg(test)]
@@ -23,7 +44,7 @@ mod tests {
     fn a_file_gives_the_same_args_however_it_was_saved() {
         let file = tempfile::NamedTempFile::new().unwrap();
         for (saved, args) in [("\u{feff}[1,\r\n2]\r\n", "[1,\n2]"), ("\u{feff}one\r\ntwo", r#""one\ntwo""#)] {
-            std::fs::write(&file, saved).unwrap();
+            fs::write(&file, saved).unwrap();
             assert_eq!(from_flag(&format!("@{}", file.path().display())).unwrap(), args);
         }
     }

@@ -10,6 +10,7 @@ use convoke_coordinator::json;
 use convoke_proto::{AnswerCheckpointRequest, PauseRunRequest, Run};
 use futures::TryStreamExt;
 
+use super::given_or_newest;
 use crate::{
     Outcome,
     client::{Client, News, Target, persist},
@@ -21,8 +22,9 @@ use crate::{
 /// How often the clocks on the screen move when nothing else does.
 const TICK: Duration = Duration::from_millis(250);
 
-pub(super) async fn watch(target: &Target, run_id: String, json: bool) -> Outcome {
+pub(super) async fn watch(target: &Target, id: Option<String>, json: bool) -> Outcome {
     let client = target.client()?;
+    let run_id = given_or_newest(&client, id).await?;
     if !json {
         let run = follow(&client, &run_id, 0, None).await?;
         ui::say(&report::ending(&run, Palette::stderr()));

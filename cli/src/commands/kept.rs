@@ -86,9 +86,8 @@ pub(super) async fn apply(target: &Target, KeptSelection { run, agents }: KeptSe
                 let what =
                     if changed.is_empty() { "nothing to change".into() } else { text::counted(changed.len(), "file") };
                 ui::say(&format!("Applied {name}: {what}\n"));
-                if workspace::has_more_than_its_branch(&worktree) {
-                    let note =
-                        format!("not all of its work is on the branch. See {} for: {}", worktree.path, worktree.reason);
+                if let Some(rest) = workspace::not_on_the_branch(&worktree) {
+                    let note = format!("not all of its work is on the branch. See {} for: {rest}", worktree.path);
                     ui::say(&report::note(&note, Palette::stderr()));
                 }
                 merged.push(Merged { work: (*kept).into(), changed, conflicts: Vec::new() });
@@ -104,6 +103,10 @@ pub(super) async fn apply(target: &Target, KeptSelection { run, agents }: KeptSe
         merged.push(Merged { work: (*kept).into(), changed: Vec::new(), conflicts });
         exit = Exit::Failed;
         break;
+    }
+    if exit == Exit::Done && agents.is_empty() && !merged.is_empty() && run.status().is_finished() {
+        let id = &run.run_id;
+        ui::say(&format!("`git status` shows the changes. The work stays kept until `convoke discard {id}`.\n"));
     }
     if json {
         ui::print_json(&merged)?;

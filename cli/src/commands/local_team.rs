@@ -94,6 +94,8 @@ impl Team {
         for number in 1..=args.workers {
             let mut worker = convoke(&["worker", "--json", "--server", url, "--name", &format!("local-{number}")])?;
             worker.env("CONVOKE_REDIS_URL", &redis).env("CONVOKE_TOKEN", &token);
+            // A line for each agent would bury everything else on this terminal.
+            worker.env("CONVOKE_LOG", env::var_os("CONVOKE_LOG").unwrap_or_else(|| "warn".into()));
             self.workers.push(worker.spawn().map_err(Error::failed)?);
         }
         for worker in &mut self.workers {

@@ -28,7 +28,7 @@ use std::path::Path;
 
 use clap::CommandFactory;
 use convoke_coordinator::read_script;
-use convoke_proto::{Cancel, Restart, Script, WorkflowSource, agent_command, workflow_source::Source};
+use convoke_proto::{Cancel, ListRunsRequest, Restart, Script, WorkflowSource, agent_command, workflow_source::Source};
 
 pub(crate) use self::{
     list::ListArgs,
@@ -46,6 +46,7 @@ pub(crate) use self::{
 use crate::{
     Outcome,
     args::{Cli, Command},
+    client::Client,
     exit::{Error, Exit},
     ui,
 };
@@ -94,6 +95,15 @@ pub(crate) async fn execute(Cli { command, json, target }: Cli) -> Outcome {
             ui::print(|out| out.write_all(&script)).map(|()| Exit::Done)
         }
     }
+}
+
+async fn given_or_newest(client: &Client, id: Option<String>) -> Result<String, Error> {
+    if let Some(id) = id {
+        return Ok(id);
+    }
+    let newest = client.list_runs(ListRunsRequest { cwd: current_folder()?, limit: 1, ..Default::default() }).await?;
+    let none = || Error::refused("nothing has run in this folder. Name one of the runs that `convoke ls` lists");
+    Ok(newest.runs.into_iter().next().ok_or_else(none)?.run_id)
 }
 
 fn current_folder() -> Result<String, Error> {

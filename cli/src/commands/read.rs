@@ -4,6 +4,7 @@ use convoke_coordinator::json;
 use convoke_proto::{GetAgentRequest, GetRunRequest};
 use serde::Serialize;
 
+use super::given_or_newest;
 use crate::{
     Outcome,
     client::Target,
@@ -11,7 +12,7 @@ use crate::{
     ui::{self, Palette, report, transcript},
 };
 
-pub(super) async fn show_run(target: &Target, run_id: String, json: bool) -> Outcome {
+pub(super) async fn show_run(target: &Target, id: Option<String>, json: bool) -> Outcome {
     #[derive(Serialize)]
     struct Shown<'a> {
         #[serde(flatten)]
@@ -21,6 +22,7 @@ pub(super) async fn show_run(target: &Target, run_id: String, json: bool) -> Out
     }
 
     let client = target.client()?;
+    let run_id = given_or_newest(&client, id).await?;
     let shown = client.get_run(GetRunRequest { run_id, with_agents: true }).await?;
     let run = shown.run.unwrap_or_default();
     if json {
@@ -33,8 +35,9 @@ pub(super) async fn show_run(target: &Target, run_id: String, json: bool) -> Out
     Ok(Exit::Done)
 }
 
-pub(super) async fn show_agent(target: &Target, run_id: String, agent: u32, json: bool) -> Outcome {
+pub(super) async fn show_agent(target: &Target, id: Option<String>, agent: u32, json: bool) -> Outcome {
     let client = target.client()?;
+    let run_id = given_or_newest(&client, id).await?;
     let detail = client.get_agent(GetAgentRequest { run_id, agent }).await?;
     if json {
         ui::print_json(&json::AgentDetail::from(&detail))?;

@@ -108,7 +108,12 @@ fn options(target: &Target, flags: &RunFlags, script_on_stdin: bool) -> Result<R
         let real = real.map_err(|error| format!("--allow-write {}: {error}. Create it first", path.display()));
         real.map(|real| real.display().to_string()).map_err(Error::refused)
     });
-    let attended = flags.detach || (stdin().is_terminal() && stderr().is_terminal() && !script_on_stdin);
+    let args_on_stdin = flags.args.as_deref() == Some(script_args::FROM_STDIN);
+    if script_on_stdin && args_on_stdin {
+        return Err(Error::refused("the script and its args cannot both come from standard input. Put one in a file"));
+    }
+    let at_keyboard = stdin().is_terminal() && stderr().is_terminal() && !script_on_stdin && !args_on_stdin;
+    let attended = flags.detach || at_keyboard;
     Ok(RunOptions {
         args_json: flags.args.as_deref().map(script_args::from_flag).transpose()?,
         words: flags.words.clone(),
@@ -156,6 +161,9 @@ async fn launch(target: &Target, mut launch: Launch, flags: &RunFlags, json: boo
     kept::fetch_branches(target, &run).await;
 
     ui::say(&report::ending(&run, Palette::stderr()));
+    if let Some(hint) = script_args::hint(&client, &run).await {
+        ui::say(&report::note(hint, Palette::stderr()));
+    }
     match &run.result_json {
         _ if json => ui::print_json(&json::Run::with_result(&run))?,
         Some(result) => ui::print_result(result)?,

@@ -3,12 +3,11 @@
 use clap::{Args, Subcommand, ValueEnum};
 use convoke_coordinator::{json, script_of};
 use convoke_proto::{
-    DeleteWorkflowRequest, DescribeServerRequest, GetSourceRequest, ListRunsRequest, SaveWorkflowRequest,
-    SavedWorkflow, Scope,
+    DeleteWorkflowRequest, DescribeServerRequest, GetSourceRequest, SaveWorkflowRequest, SavedWorkflow, Scope,
 };
 use serde_json::{Value, json};
 
-use super::current_folder;
+use super::{current_folder, given_or_newest};
 use crate::{
     Outcome,
     client::{
@@ -74,14 +73,7 @@ impl ScopeArg {
 
 pub(super) async fn save(target: &Target, SaveArgs { name, id, scope }: SaveArgs, json: bool) -> Outcome {
     let (client, cwd) = (target.client()?, current_folder()?);
-    let run_id = match id {
-        Some(id) => id,
-        None => {
-            let newest = client.list_runs(ListRunsRequest { cwd: cwd.clone(), limit: 1, ..Default::default() }).await?;
-            let none = || Error::refused("nothing has run in this folder. Name a run: convoke save NAME ID");
-            newest.runs.into_iter().next().ok_or_else(none)?.run_id
-        }
-    };
+    let run_id = given_or_newest(&client, id).await?;
     let script = client.get_source(GetSourceRequest { run_id: run_id.clone() }).await?.script;
     let (server, scope) = scope.place(target).await?;
     let request = SaveWorkflowRequest { name, cwd, scope: scope.into(), script, description: None, overwrite: true };

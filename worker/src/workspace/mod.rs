@@ -17,7 +17,7 @@ pub use apply::{Applied, apply};
 pub use diff::diff;
 pub use error::WorkspaceError;
 pub use root::root_of;
-pub use worktrees::{Checkout, Worktrees, has_more_than_its_branch};
+pub use worktrees::{Checkout, Worktrees, not_on_the_branch};
 
 type Result<T, E = WorkspaceError> = std::result::Result<T, E>;
 

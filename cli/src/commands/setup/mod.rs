@@ -7,12 +7,12 @@ mod plugin;
 mod skills;
 
 use std::{
-    env,
+    env, fs,
     path::{self, PathBuf},
 };
 
 use clap::{Args, ValueEnum};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     Outcome,
@@ -24,6 +24,8 @@ use crate::{
 
 /// What the server is called in a host's settings.
 const NAME: &str = "convoke";
+/// The plugin that ours takes the place of.
+const OMPS_OWN: &str = "omp-dynamic-workflows";
 
 #[derive(Args)]
 pub(crate) struct SetupArgs {
@@ -109,8 +111,23 @@ pub(super) fn setup(target: &Target, SetupArgs { host, remove, force }: SetupArg
         let note = format!("{} is not as Convoke wrote it, and was left alone{way_out}", path.display());
         ui::say(&report::note(&note, Palette::stderr()));
     }
+    if matches!(host, Host::Omp)
+        && !remove
+        && let Some(package) = omps_own_plugin(&home)
+    {
+        let note = format!(
+            "{OMPS_OWN} is installed too, and has the same tools and commands. Finish its runs, then run \
+             `omp plugin uninstall {package}`"
+        );
+        ui::say(&report::note(&note, Palette::stderr()));
+    }
     if registered && !remove {
-        ui::say(&format!("Restart {title}, and ask it for a workflow. `convoke doctor` checks that one could run.\n"));
+        // `doctor` cannot see the model that a plugin's host lends, and would call its absence a problem.
+        let next = match host {
+            Host::Claude | Host::Codex => "`convoke doctor` checks that one could run",
+            Host::Dsh | Host::Omp => "Its agents use the conversation's model",
+        };
+        ui::say(&format!("Restart {title}, and ask it for a workflow. {next}.\n"));
     }
     if json {
         let (settings, folder) = (settings.display().to_string(), skills_folder.display().to_string());
@@ -146,6 +163,16 @@ const PASSED_ON: &str = "CONVOKE_SERVER CONVOKE_SERVER_CA CONVOKE_TOKEN CONVOKE_
                          CLAUDE_CONFIG_DIR CLAUDE_CODE_OAUTH_TOKEN CODEX_HOME GEMINI_CLI_HOME PI_CODING_AGENT_DIR \
                          SEARXNG_URL GH_TOKEN GITHUB_TOKEN HTTPS_PROXY HTTP_PROXY NO_PROXY SSL_CERT_FILE \
                          OTEL_EXPORTER_OTLP_ENDPOINT OTEL_EXPORTER_OTLP_HEADERS OTEL_EXPORTER_OTLP_PROTOCOL";
+
+/// Its package's name, if `omp plugin install` has added it.
+fn omps_own_plugin(home: &path::Path) -> Option<String> {
+    let roots = [Some(home.join(".omp")), folder_in("XDG_DATA_HOME").map(|data| data.join("omp"))];
+    roots.iter().flatten().find_map(|root| {
+        let listed: Value = serde_json::from_slice(&fs::read(root.join("plugins/package.json")).ok()?).ok()?;
+        let mut packages = listed["dependencies"].as_object()?.iter();
+        packages.find(|(name, source)| format!("{name} {source}").contains(OMPS_OWN)).map(|(name, _)| name.clone())
+    })
+}
 
 fn folder_in(variable: &str) -> Option<PathBuf> {
     path::absolute(env::var_os(variable)?).ok()

@@ -130,6 +130,7 @@ impl Core {
     /// The job itself may be what kills its workers.
     fn take_loss(&mut self, call: u32) {
         if self.state.agent_of_call(call).is_some_and(|agent| agent.workers_lost + 1 < MOST_WORKERS_LOST) {
+            self.notice("a worker was lost. Its agents go on as other workers take them".into());
             return self.requeue(CallRequeued { call, worker_lost: true, ..CallRequeued::default() });
         }
         let message = format!("{MOST_WORKERS_LOST} workers have died or fallen silent while they ran it");

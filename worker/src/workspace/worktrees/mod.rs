@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use convoke_proto::Worktree;
 
-pub use self::settle::has_more_than_its_branch;
+pub use self::settle::not_on_the_branch;
 use self::slot::Slot;
 pub(super) use self::{
     prepare::enter,

@@ -24,8 +24,12 @@ use crate::workspace::{
 /// How a reason marks what the branch does not hold.
 const LEFT_BEHIND: &str = "only in the checkout";
 
-pub fn has_more_than_its_branch(worktree: &Worktree) -> bool {
-    worktree.reason.contains(LEFT_BEHIND)
+/// The parts of the reason that tell of what the branch does not hold.
+pub fn not_on_the_branch(worktree: &Worktree) -> Option<&str> {
+    let reason = &worktree.reason;
+    // They come last.
+    let before = &reason[..reason.find(LEFT_BEHIND)?];
+    Some(&reason[before.rfind("; ").map_or(0, |at| at + 2)..])
 }
 
 impl Worktrees {
