@@ -15,11 +15,13 @@ mod deploy;
 mod dialect;
 mod dsh;
 mod extra_tools;
+mod first_use;
 mod grpc;
 mod harness;
 mod http;
 mod limits;
 mod local_team;
+mod manual;
 mod mcp;
 mod metrics;
 #[cfg(target_os = "linux")]
