@@ -8,6 +8,7 @@ mod error;
 mod fleet;
 mod jobs;
 mod pools;
+mod pulse;
 mod rows;
 mod runs;
 #[cfg(test)]

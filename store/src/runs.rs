@@ -1,6 +1,6 @@
 //! A store as coordinators see it.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use async_trait::async_trait;
 use convoke_proto::{
@@ -29,14 +29,22 @@ pub trait Runs: Send + Sync + 'static {
     /// Newest first.
     async fn list(&self, filter: RunFilter) -> Result<Vec<StoredRun>>;
 
-    /// The journal from record `from` on, counting from 0.
-    async fn read(&self, run_id: &str, from: u64, detail: Detail) -> Result<Vec<Record>>;
+    /// Those of these records that the journal has, counting from 0.
+    async fn read_range(&self, run_id: &str, range: Range<u64>, detail: Detail) -> Result<Vec<Record>>;
+
+    /// The journal from record `from` on.
+    async fn read(&self, run_id: &str, from: u64, detail: Detail) -> Result<Vec<Record>> {
+        self.read_range(run_id, from..u64::MAX, detail).await
+    }
 
     /// One record, with its payload.
-    async fn record(&self, run_id: &str, position: u64) -> Result<Option<Record>>;
+    async fn record(&self, run_id: &str, position: u64) -> Result<Option<Record>> {
+        Ok(self.read_range(run_id, position..position + 1, Detail::Full).await?.pop())
+    }
 
-    /// Returns when the run's journal or its owner may have changed.
-    async fn changed(&self, run_id: &str);
+    /// Returns when the run's owner may have changed, or its journal may no longer hold just `seen` records. The journal
+    /// gets at least `gather` to grow in.
+    async fn changed(&self, run_id: &str, seen: u64, gather: Duration);
 
     /// Leaves a command for the run's owner. It may be dropped if that owner goes away, and is if there is none.
     async fn send(&self, run_id: &str, command: Command) -> Result<()>;
@@ -47,6 +55,9 @@ pub trait Runs: Send + Sync + 'static {
 
     /// The transcript from entry `from` on, counting from 0.
     async fn transcript_from(&self, call: &CallRef, from: u32) -> Result<Vec<TranscriptEntry>>;
+
+    /// The transcripts of several calls of one run, in the order given.
+    async fn transcripts(&self, run_id: &str, calls: Vec<u32>) -> Result<Vec<Vec<TranscriptEntry>>>;
 }
 
 /// The sole right to append to one run's journal, which ends when this is dropped or its process dies.

@@ -14,6 +14,7 @@ macro_rules! store_suite {
     ($open:expr) => {
         crate::suite::store_suite!(@cases $open;
             journals_read_back_whole_or_in_outline, a_large_commit_reads_from_any_point, a_run_has_one_owner,
+            many_small_commits_read_in_any_range, a_watcher_wakes_for_a_commit_and_for_a_release,
             runs_are_listed_newest_first, commands_reach_the_owner, a_job_goes_out_and_its_reports_come_back,
             a_lease_ends_when_its_run_comes_to_rest, shared_values_follow_write_order, shared_state_is_swapped_by_version,
             a_pool_sums_the_highest_figure_of_each_other_spender,
@@ -139,6 +140,36 @@ pub(crate) async fn a_large_commit_reads_from_any_point(one: &impl Store, other:
     }
 }
 
+pub(crate) async fn many_small_commits_read_in_any_range(one: &impl Store, other: &impl Store, _: &mut JobBackend) {
+    let (mut run, mut journal) = (create(one, "a").await, vec![notice("first")]);
+    for commit in 0..300 {
+        let added: Vec<_> = (0..=commit % 3).map(|it| notice(format!("{commit}.{it}"))).collect();
+        journal.extend(added.clone());
+        run.append(records(added)).unwrap();
+    }
+    for (from, to) in [(0, 1), (0, 601), (3, 5), (5, 100), (6, 600), (590, 9000), (601, 700)] {
+        let read = other.read_range("a", from as u64..to as u64, Detail::Outline).await.unwrap();
+        assert!(read == journal[from..to.min(journal.len())], "{from}..{to}");
+    }
+}
+
+pub(crate) async fn a_watcher_wakes_for_a_commit_and_for_a_release(
+    one: &impl Store,
+    _: &impl Store,
+    _: &mut JobBackend,
+) {
+    let mut run = create(one, "a").await;
+    let mut grown = one.changed("a", 1, Duration::ZERO);
+    assert!(futures::poll!(&mut grown).is_pending());
+    run.append(records(vec![notice("second")])).unwrap();
+    grown.await;
+
+    let mut released = one.changed("a", 2, Duration::from_secs(3600));
+    assert!(futures::poll!(&mut released).is_pending());
+    drop(run);
+    assert!(futures::poll!(released).is_ready());
+}
+
 pub(crate) async fn a_run_has_one_owner(one: &impl Store, other: &impl Store, _: &mut JobBackend) {
     let run = create(one, "a").await;
     assert!(other.is_owned("a").await.unwrap());
@@ -195,6 +226,7 @@ pub(crate) async fn a_job_goes_out_and_its_reports_come_back(
     lease.handle.save(&entries[..2]).await.unwrap();
     lease.handle.save(&entries[2..]).await.unwrap();
     assert_eq!(other.transcript(&CallRef { run_id: "a".into(), call: 3 }).await.unwrap(), entries);
+    assert_eq!(other.transcripts("a", vec![9, 3]).await.unwrap(), [&[], &entries[..]]);
     for from in 1..=3 {
         let rest = other.transcript_from(&CallRef { run_id: "a".into(), call: 3 }, from).await.unwrap();
         assert_eq!(rest, entries[from as usize..]);

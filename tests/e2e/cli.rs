@@ -134,6 +134,22 @@ fn only_the_newest_finished_runs_of_a_project_are_kept() {
 }
 
 #[test]
+fn a_run_grows_old_from_its_end_and_not_from_its_start() {
+    let project = Project::new();
+    project.write(
+        project.state.join("config.toml"),
+        format!("keep_runs = 2\n{}", project.read(project.state.join("config.toml"))),
+    );
+    let long = project.run("await checkpoint('Go?')", &[], 4);
+    let _short = [(); 2].map(|()| project.run("", &[], 0));
+    project.convoke(&["answer", id(&long), "true"], 0);
+    project.convoke(&["resume", id(&long)], 0);
+    let last = project.run("", &[], 0);
+    let kept = project.json(&["ls"], 0);
+    assert_eq!(kept.as_array().unwrap().iter().map(id).collect::<Vec<_>>(), [&last, &long].map(id));
+}
+
+#[test]
 fn completions_know_the_commands() {
     assert_has(&Project::new().convoke(&["completions", "zsh"], 0).out, "--keep-failures");
 }

@@ -2,13 +2,12 @@
 
 use std::collections::HashSet;
 
-use convoke_proto::{DeleteRunRequest, DiscardWorkRequest, KeptWork, ListRunsRequest, Run, RunStatus, Worktree};
-use convoke_store::{OwnedRun, RunFilter};
+use convoke_proto::{DeleteRunRequest, DiscardWorkRequest, KeptWork, ListRunsRequest, Run, Worktree};
+use convoke_store::OwnedRun;
 
 use super::{
     Control, Mode,
     error::{Error, Result},
-    lineage::is_idle,
 };
 
 impl Control {
@@ -62,40 +61,6 @@ impl Control {
             control.discard_all(&kept).map(|()| kept)
         })
         .await
-    }
-
-    /// Deletes a project's oldest finished runs beyond the number to keep, except for those with kept work.
-    pub(super) async fn prune(&self, cwd: &str) {
-        if let Err(error) = self.try_prune(cwd).await {
-            tracing::warn!(%error, "could not delete old runs");
-        }
-    }
-
-    async fn try_prune(&self, cwd: &str) -> Result<()> {
-        let keep = self.config.keep_runs;
-        let project = || RunFilter { cwd: Some(cwd.to_owned()), ..RunFilter::default() };
-        if self.runs.list(RunFilter { skip: keep, limit: Some(1), ..project() }).await?.is_empty() {
-            return Ok(());
-        }
-        let (mut finished, mut needed) = (0, HashSet::new());
-        for run in self.runs.list(project()).await?.into_iter().filter_map(|stored| stored.summary) {
-            finished += u32::from(run.status().is_finished());
-            if finished <= keep || !run.status().is_finished() || needed.contains(&run.run_id) {
-                // A resume that got nothing done would be resumed from its ancestor's journal.
-                needed.extend((run.status() != RunStatus::Completed && is_idle(&run)).then_some(run.resumed_from));
-            } else if let run = self.present(run, false)
-                && run.worktrees.is_empty()
-                && let Some(owned) = self.runs.own(&run.run_id).await?
-            {
-                self.blocking(move |control| {
-                    owned.delete()?;
-                    run.snapshot().inspect(|snapshot| control.workspaces.forget(&run.run_id, snapshot));
-                    Ok(())
-                })
-                .await?;
-            }
-        }
-        Ok(())
     }
 
     async fn take(&self, prefix: &str) -> Result<(Box<dyn OwnedRun>, Run)> {

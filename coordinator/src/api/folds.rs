@@ -16,6 +16,8 @@ use crate::run::{Change, RunState, Timeline};
 
 /// A fold that nobody has asked for in this long is dropped.
 const KEEP_IDLE: Duration = Duration::from_secs(30);
+/// A long journal is folded a part at a time, which bounds the memory and lets other requests in between.
+const RECORDS_PER_READ: u64 = 8192;
 
 pub(super) type Fold = Arc<tokio::sync::Mutex<Folded>>;
 
@@ -33,6 +35,8 @@ pub(super) struct Folded {
     pub(super) generation: u32,
     /// The places of the child workflows' sources.
     pub(super) children: Vec<u64>,
+    /// The place of each checkpoint's outcome, by call.
+    pub(super) answers: HashMap<u32, u64>,
     /// By agent, from 1.
     places: Vec<Places>,
     /// Each agent and the time of its last change, by the place of that change.
@@ -79,20 +83,26 @@ impl Control {
     pub(super) async fn catch_up(&self, run_id: &str, fold: &Fold) -> Result<(OwnedMutexGuard<Folded>, bool)> {
         let owned = self.runs.is_owned(run_id).await?;
         let mut folded = fold.clone().lock_owned().await;
-        // Redis may come back from a crash without its last writes, so the last record is read again as a check.
-        let overlap = usize::from(self.config.mode == Mode::Team && folded.last.is_some());
-        let mut records = self.runs.read(run_id, folded.state.length() - overlap as u64, Detail::Outline).await?;
-        if overlap == 0 || records.first() == folded.last.as_ref() {
-            records.drain(..overlap);
-        } else {
-            records = self.runs.read(run_id, 0, Detail::Outline).await?;
-            *folded =
-                Folded { timeline: Some(Timeline::default()), generation: folded.generation + 1, ..Folded::default() };
+        // Redis may come back from a crash without its last writes, and a deleted run's id may be used again. So the
+        // last record is read again as a check.
+        let mut overlap = folded.last.clone().filter(|_| self.is_server());
+        loop {
+            let from = folded.state.length() - u64::from(overlap.is_some());
+            let records = self.runs.read_range(run_id, from..from + RECORDS_PER_READ, Detail::Outline).await?;
+            let (is_the_end, mut records) = ((records.len() as u64) < RECORDS_PER_READ, records.into_iter());
+            if overlap.take().is_some_and(|last| records.next() != Some(last)) {
+                let (timeline, generation) = (Some(Timeline::default()), folded.generation + 1);
+                *folded = Folded { timeline, generation, ..Folded::default() };
+                continue;
+            }
+            if let Some(last) = records.as_slice().last() {
+                folded.last = Some(last.clone());
+            }
+            records.for_each(|record| folded.apply(record));
+            if is_the_end {
+                break;
+            }
         }
-        if let Some(last) = records.last() {
-            folded.last = Some(last.clone());
-        }
-        records.into_iter().for_each(|record| folded.apply(record));
         Ok((folded, owned))
     }
 }
@@ -124,6 +134,9 @@ impl Folded {
             timeline.apply(&record, &change, &self.state);
         }
         let (place, at_ms) = (self.state.length(), record.at_ms);
+        if let Some(Kind::Settled(settled)) = record.kind.as_ref().filter(|_| !matches!(change, Change::Agent(_))) {
+            self.answers.insert(settled.call, place);
+        }
         let kind = match (change, record.kind) {
             (Change::Agent(number), kind) => {
                 if number as usize > self.places.len() {

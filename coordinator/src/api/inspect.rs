@@ -72,7 +72,7 @@ impl Control {
     }
 
     /// The record at a place, with its payload.
-    async fn whole_record(&self, run_id: &str, place: u64) -> Result<Option<Kind>> {
+    pub(super) async fn whole_record(&self, run_id: &str, place: u64) -> Result<Option<Kind>> {
         let Some(position) = place.checked_sub(1) else { return Ok(None) };
         Ok(self.runs.record(run_id, position).await?.and_then(|record| record.kind))
     }

@@ -26,7 +26,7 @@ const MAX_ARGS_BYTES: usize = 128 << 20;
 impl Control {
     pub(super) fn check(&self, request: CheckScriptRequest) -> Result<CheckScriptResponse> {
         let script = self.script_of(request.workflow, &request.cwd)?;
-        let (meta, outline) = (script::parse(&script)?.meta, script::outline(&script)?);
+        let (meta, outline) = script::outline(&script)?;
 
         // With no model set up there is nothing to hold names against, as in a dry run.
         let (model, default_model) = self.models().for_run(None)?;
@@ -237,7 +237,7 @@ impl Control {
         observe::hosted(&view.run_id, journal.last());
         let launch = self.launch(journal, precedent);
         let (control, runtime) = (self.clone(), tokio::runtime::Handle::current());
-        let (run_id, cwd) = (view.run_id.clone(), view.cwd.clone());
+        let (run_id, cwd, began_at_ms) = (view.run_id.clone(), view.cwd.clone(), now_ms());
         self.take_fault(&run_id);
         let stopwatch = Arc::default();
         if self.is_server() {
@@ -251,7 +251,7 @@ impl Control {
             let mut driver = Driver { run, workspaces, stopwatch, pools, runtime: runtime.clone() };
             let driven = std::panic::catch_unwind(AssertUnwindSafe(|| driver.drive(launch)));
             match driven.unwrap_or_else(|_| Err("Convoke met a fault of its own".into())) {
-                Ok(()) => runtime.block_on(control.prune(&cwd)),
+                Ok(()) => runtime.block_on(control.prune_after(cwd, began_at_ms)),
                 Err(cause) if control.is_server() => {
                     tracing::warn!(cause, "letting go of the run, to be taken up again")
                 }

@@ -2,11 +2,15 @@
 
 use convoke_proto::{ListRunsRequest, ListRunsResponse, Run, RunStatus};
 use convoke_store::{RunFilter, StoredRun};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
     Control,
     error::{Error, Result},
 };
+
+/// A run that is not at rest has no summary, so listing it takes a read of its own.
+pub(super) const READS_AT_ONCE: usize = 16;
 
 /// The last run of a page. Runs come and go between pages, so its position is only where to look first.
 struct Bookmark {
@@ -43,8 +47,9 @@ impl Control {
         loop {
             let (first, stored) = self.after(&request.cwd, last.as_ref(), batch).await?;
             let is_the_end = batch.is_none_or(|batch| stored.len() < batch as usize);
-            for (position, stored) in (first..).zip(stored) {
-                let run = self.view(stored).await?;
+            let views = stream::iter(stored).map(|stored| self.view(stored)).buffered(READS_AT_ONCE);
+            let mut views = views.zip(stream::iter(first..)).map(|(run, position)| run.map(|run| (position, run)));
+            while let Some((position, run)) = views.try_next().await? {
                 // One that was deleted just now reads as an empty journal.
                 if run.run_id.is_empty() {
                     continue;

@@ -5,6 +5,7 @@ mod catalog;
 mod cleanup;
 mod drift;
 mod error;
+mod export;
 mod fleet;
 mod folds;
 mod idempotency;
@@ -15,6 +16,7 @@ mod launch;
 mod lineage;
 mod list;
 mod pools;
+mod prune;
 mod read;
 mod resume;
 mod service;
@@ -81,6 +83,7 @@ pub struct Control {
     /// Why this process had to let go of a run. The journal cannot say, since writing it is what failed.
     faults: Arc<Mutex<HashMap<String, String>>>,
     folds: folds::Folds,
+    due_for_pruning: prune::Due,
     last_listing: watch_list::LastListing,
     hosted: tokio::sync::watch::Sender<BTreeMap<String, bool>>,
 }
@@ -96,6 +99,7 @@ impl Control {
             config: Arc::new(config),
             faults: Arc::default(),
             folds: Default::default(),
+            due_for_pruning: Default::default(),
             last_listing: Arc::default(),
             hosted: Default::default(),
         }

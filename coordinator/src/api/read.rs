@@ -1,19 +1,16 @@
 //! Reading runs, their agents and their journals.
 
 use convoke_proto::{
-    Agent, AgentStatus, CallRef, Counts, ExportRunRequest, ExportRunResponse, GetRunRequest, GetRunResponse, Run,
-    RunEvent, RunFinished, RunStatus, record::Kind, run_event, run_finished::Ending,
+    Agent, AgentStatus, CallRef, Counts, GetRunRequest, GetRunResponse, Run, RunEvent, RunFinished, RunStatus,
+    record::Kind, run_event, run_finished::Ending,
 };
-use convoke_store::{Detail, RunFilter, StoredRun};
-use futures::{Stream, StreamExt, stream};
+use convoke_store::{RunFilter, StoredRun};
 
 use super::{
     Control,
     error::{Error, Result},
 };
 use crate::run::RunState;
-
-const RECORDS_PER_RESPONSE: usize = 256;
 
 impl Control {
     /// The one run whose id is, or starts with, `prefix`.
@@ -36,11 +33,6 @@ impl Control {
             )));
         }
         found.pop().ok_or_else(|| Error::not_found(format!("there is no run {prefix:?}. `convoke ls` lists the runs")))
-    }
-
-    /// A run's state, and whether it was owned just before that was read.
-    pub(super) async fn state(&self, run_id: &str) -> Result<(RunState, bool)> {
-        self.folded(run_id).await.map(|(folded, live)| (folded.state.clone(), live))
     }
 
     /// The run as it is now, without its result.
@@ -92,28 +84,6 @@ impl Control {
             }
         }
         Ok(GetRunResponse { run: Some(run), ..response })
-    }
-
-    pub(super) async fn export(
-        &self,
-        request: ExportRunRequest,
-    ) -> Result<impl Stream<Item = Result<ExportRunResponse>> + use<>> {
-        let run_id = self.find(&request.run_id).await?.run_id;
-        let journal = self.runs.read(&run_id, 0, Detail::Full).await?;
-        let calls: Vec<_> =
-            RunState::fold(&journal).agents().map(|agent| (agent.number, producer(&run_id, agent))).collect();
-
-        let records = stream::iter(journal).chunks(RECORDS_PER_RESPONSE);
-        let records = records.map(|records| Ok(ExportRunResponse { records, ..ExportRunResponse::default() }));
-        let runs = self.runs.clone();
-        let transcripts =
-            stream::iter(calls).then(move |(agent, call)| {
-                let runs = runs.clone();
-                async move {
-                    Ok(ExportRunResponse { records: Vec::new(), agent, transcript: runs.transcript(&call).await? })
-                }
-            });
-        Ok(records.chain(transcripts))
     }
 }
 

@@ -7,11 +7,11 @@ use convoke_proto::{
     PauseReason, Run, RunFinished, RunPaused, RunStatus, Suspend, agent_command, command, record::Kind,
     run_finished::Ending,
 };
-use convoke_store::Detail;
 
 use super::{
     Control,
     error::{Error, Result},
+    folds::Fold,
     read::numbered,
 };
 use crate::run::{AgentState, RunState, close, read_answer};
@@ -20,21 +20,29 @@ use crate::run::{AgentState, RunState, close, read_answer};
 const OWNER_PATIENCE: Duration = Duration::from_secs(120);
 /// An owner that goes away may take a command with it, so a command that has had no effect is sent again.
 const RESEND_EVERY: Duration = Duration::from_secs(1);
+/// The shortest time between two looks at whether a command has had its effect.
+const LOOK_AFTER: Duration = Duration::from_millis(1);
+
+/// A run with its fold, so that a command reads each record once.
+struct Steered {
+    run_id: String,
+    fold: Fold,
+}
 
 impl Control {
     pub(super) async fn pause(&self, prefix: &str) -> Result<Run> {
-        let run = self.unfinished(prefix).await?;
+        let (steered, _) = self.unfinished(prefix).await?;
         let heeded = |state: &RunState| {
             let run = state.header();
             run.status().is_finished()
                 || run.pause.as_ref().is_some_and(|pause| pause.reason() != PauseReason::Checkpoint)
         };
         let alone = |state: &RunState| Ok((None, paused_as_before(state, PauseReason::User)));
-        self.carry_out(&run.run_id, unsigned(command::Kind::Pause(Suspend {})), heeded, alone).await
+        self.carry_out(&steered, unsigned(command::Kind::Pause(Suspend {})), heeded, alone).await
     }
 
     pub(super) async fn stop(&self, prefix: &str, caller: Caller) -> Result<Run> {
-        let run = self.view(self.find(prefix).await?).await?;
+        let (steered, run) = self.steered(prefix).await?;
         if matches!(run.status(), RunStatus::Completed | RunStatus::Failed) {
             return Err(finished_already(&run));
         }
@@ -45,11 +53,11 @@ impl Control {
         });
         let stopped = |state: &RunState| state.header().status().is_finished();
         let command = Command { kind: Some(command::Kind::Stop(reason)), sender: caller.name };
-        self.carry_out(&run.run_id, command, stopped, move |_| Ok((None, last))).await
+        self.carry_out(&steered, command, stopped, move |_| Ok((None, last))).await
     }
 
     pub(super) async fn answer(&self, request: AnswerCheckpointRequest) -> Result<Run> {
-        let run = self.unfinished(&request.run_id).await?;
+        let (steered, run) = self.unfinished(&request.run_id).await?;
         let asked = run.questions.iter().find(|open| request.call.is_none_or(|call| call == open.call));
         let asked = asked.ok_or_else(|| Error::refused(format!("{} is not waiting for that answer", run.run_id)))?;
         let call = asked.call;
@@ -69,16 +77,12 @@ impl Control {
         };
         let answered = move |state: &RunState| !state.questions().contains_key(&call);
         let run = self
-            .carry_out(&run.run_id, unsigned(command::Kind::Answer(Answer { call, value_json })), answered, alone)
+            .carry_out(&steered, unsigned(command::Kind::Answer(Answer { call, value_json })), answered, alone)
             .await?;
 
         // Another person, the timeout or the end of the run may have got there first.
-        let outline = self.runs.read(&run.run_id, 0, Detail::Outline).await?;
-        let position =
-            outline.iter().rposition(|it| matches!(&it.kind, Some(Kind::Settled(settled)) if settled.call == call));
-        if let Some(position) = position
-            && let Some(Kind::Settled(taken)) =
-                self.runs.record(&run.run_id, position as u64).await?.and_then(|it| it.kind)
+        let place = self.catch_up(&run.run_id, &steered.fold).await?.0.answers.get(&call).copied();
+        if let Some(Kind::Settled(taken)) = self.whole_record(&run.run_id, place.unwrap_or(0)).await?
             && taken.outcome == outcome
         {
             return self.go_on_if_served(run).await;
@@ -100,11 +104,11 @@ impl Control {
     }
 
     pub(super) async fn command_agent(&self, request: ControlAgentRequest) -> Result<()> {
-        let run_id = self.find(&request.run_id).await?.run_id;
+        let (steered, Run { run_id, .. }) = self.steered(&request.run_id).await?;
         let command = request.command.filter(|command| command.kind.is_some());
         let command = command.ok_or_else(|| Error::invalid("say what to do with the agent"))?;
-        let (state, _) = self.state(&run_id).await?;
-        let agent = numbered(&state, command.agent)?;
+        let folded = steered.fold.lock().await;
+        let agent = numbered(&folded.state, command.agent)?;
         if !agent.status().is_open() {
             let number = agent.number;
             return Err(Error::refused(format!(
@@ -113,7 +117,8 @@ impl Control {
         }
         // A restart begins another attempt, and a message joins the agent's others.
         let (call, marks) = (agent.call, |agent: &AgentState| (agent.attempt, agent.messages.len()));
-        let before = state.agent_of_call(call).map(marks);
+        let before = folded.state.agent_of_call(call).map(marks);
+        drop(folded);
         let heeded = |state: &RunState| {
             state
                 .agent_of_call(call)
@@ -121,10 +126,10 @@ impl Control {
         };
         let not_running = Error::refused(format!("{run_id} is not running. `convoke resume {run_id}` continues it"));
         let cancels = matches!(command.kind, Some(agent_command::Kind::Cancel(_)));
-        self.carry_out(&run_id, unsigned(command::Kind::Agent(command)), heeded, |_| Err(not_running)).await?;
+        self.carry_out(&steered, unsigned(command::Kind::Agent(command)), heeded, |_| Err(not_running)).await?;
 
-        let (state, _) = self.state(&run_id).await?;
-        let took_effect = state.agent_of_call(call).is_some_and(|agent| match agent.view.status() {
+        let folded = steered.fold.lock().await;
+        let took_effect = folded.state.agent_of_call(call).is_some_and(|agent| match agent.view.status() {
             AgentStatus::Skipped => cancels,
             AgentStatus::Error if cancels => true,
             _ => Some(marks(agent)) != before,
@@ -132,31 +137,41 @@ impl Control {
         if took_effect { Ok(()) } else { Err(Error::refused("the agent or its run ended first")) }
     }
 
-    async fn unfinished(&self, prefix: &str) -> Result<Run> {
-        let run = self.view(self.find(prefix).await?).await?;
-        if run.status().is_finished() { Err(finished_already(&run)) } else { Ok(run) }
+    async fn steered(&self, prefix: &str) -> Result<(Steered, Run)> {
+        let run_id = self.find(prefix).await?.run_id;
+        let fold = self.fold_of(&run_id, false);
+        let run = self.catch_up(&run_id, &fold).await.map(|(folded, live)| self.present(folded.state.brief(), live))?;
+        Ok((Steered { run_id, fold }, run))
+    }
+
+    async fn unfinished(&self, prefix: &str) -> Result<(Steered, Run)> {
+        let (steered, run) = self.steered(prefix).await?;
+        if run.status().is_finished() { Err(finished_already(&run)) } else { Ok((steered, run)) }
     }
 
     /// Sees to it that `done` holds: by a command to the run's owner, or else by writing the records that `alone`
     /// gives, which are an optional first one and the one that puts the run back to rest.
     async fn carry_out(
         &self,
-        run_id: &str,
+        Steered { run_id, fold }: &Steered,
         command: Command,
         done: impl Fn(&RunState) -> bool,
         alone: impl FnOnce(&RunState) -> Result<(Option<Kind>, Kind)> + Send + 'static,
     ) -> Result<Run> {
-        let (began, mut sent) = (Instant::now(), None::<Instant>);
-        let (mut state, mut taken_up) = (RunState::default(), false);
+        let (began, mut sent, mut taken_up) = (Instant::now(), None::<Instant>, false);
         loop {
             let owned = self.runs.own(run_id).await?;
-            for record in self.runs.read(run_id, state.length(), Detail::Outline).await? {
-                state.apply(&record);
+            let (folded, _) = self.catch_up(run_id, fold).await?;
+            let seen = folded.state.length();
+            if seen == 0 {
+                return Err(Error::not_found(format!("{run_id} has been deleted")));
             }
-            if done(&state) {
-                return Ok(self.present(state.view(), owned.is_none()));
+            if done(&folded.state) {
+                return Ok(self.present(folded.state.view(), owned.is_none()));
             }
-            if let Some(mut owned) = owned {
+            let owned = owned.map(|owned| (owned, folded.state.clone()));
+            drop(folded);
+            if let Some((mut owned, mut state)) = owned {
                 // Its jobs may still be running, so it is given one chance to wind them down.
                 if !std::mem::replace(&mut taken_up, true) && self.is_orphan(run_id).await? {
                     self.take_up(owned, run_id).await.ok();
@@ -182,7 +197,7 @@ impl Control {
                 self.runs.send(run_id, command.clone()).await?;
                 sent = Some(Instant::now());
             }
-            self.runs.changed(run_id).await;
+            tokio::time::timeout(RESEND_EVERY, self.runs.changed(run_id, seen, LOOK_AFTER)).await.ok();
         }
     }
 }

@@ -19,6 +19,8 @@ use crate::run::standings;
 
 /// How often a watcher looks for what the store cannot wake it for.
 pub(super) const POLL: Duration = Duration::from_millis(250);
+/// Changes within this time go out together.
+const GATHER: Duration = Duration::from_millis(50);
 
 struct Watcher {
     control: Control,
@@ -66,7 +68,7 @@ impl Watcher {
         let (mut folded, owned) = loop {
             match self.told {
                 None => {}
-                Some((true, _)) => control.runs.changed(run_id).await,
+                Some((true, _)) => control.runs.changed(run_id, self.request.cursor, GATHER).await,
                 Some((false, _)) => {
                     tokio::time::sleep(POLL).await;
                     // A run at rest may be deleted.

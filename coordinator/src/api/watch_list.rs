@@ -8,9 +8,9 @@ use std::{
 
 use convoke_proto::{ListedRun, Run, WatchRunsRequest, WatchRunsResponse};
 use convoke_store::{RunFilter, StoredRun};
-use futures::{Stream, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 
-use super::{Control, error::Result, watch::POLL};
+use super::{Control, error::Result, list::READS_AT_ONCE, watch::POLL};
 
 const DEFAULT_LIMIT: u32 = 500;
 
@@ -110,12 +110,12 @@ impl ListWatcher {
     }
 
     async fn list(&self, filter: RunFilter) -> Result<Vec<(StoredRun, bool)>> {
-        let (store, mut runs) = (&self.control.runs, Vec::new());
-        for stored in store.list(filter).await? {
+        let store = &self.control.runs;
+        let with_owner = |stored: StoredRun| async move {
             let owned = stored.summary.is_none() && store.is_owned(&stored.run_id).await?;
-            runs.push((stored, owned));
-        }
-        Ok(runs)
+            Ok((stored, owned))
+        };
+        stream::iter(store.list(filter).await?).map(with_owner).buffered(READS_AT_ONCE).try_collect().await
     }
 
     async fn listing(&self) -> Result<Arc<Listing>> {

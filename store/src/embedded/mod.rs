@@ -2,6 +2,7 @@
 //!
 //! Any number of processes may open one folder. A run's jobs stay in the process that owns it.
 
+mod commands;
 pub(crate) mod database;
 mod fleet;
 pub(crate) mod journal;
@@ -20,12 +21,13 @@ use std::{
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, atomic::AtomicU32, mpsc::Sender},
+    time::Duration,
 };
 
 use async_trait::async_trait;
 use convoke_proto::{CallRef, Command, Record, TranscriptEntry, now_ms};
-use rusqlite::{OptionalExtension, named_params, params};
-use tokio::sync::{mpsc, watch};
+use rusqlite::{Connection, OptionalExtension, params};
+use tokio::sync::mpsc;
 
 use self::{
     database::{Database, decode},
@@ -37,6 +39,7 @@ use crate::{
     Detail, Inbound, Lease, OwnedRun, Result, RunFilter, Runs, SharedState, StoreError, StoredRun, Versioned, blocking,
     error::io_error,
     locked,
+    pulse::Listener,
     rows::encode,
     runs::{POLL, Wake},
 };
@@ -58,8 +61,7 @@ struct Shared {
 
 struct Presence {
     inbox: Sender<Inbound>,
-    /// Dropped on release, which wakes those who watch the run.
-    released: watch::Sender<()>,
+    pulse: Listener,
 }
 
 impl EmbeddedStore {
@@ -70,7 +72,7 @@ impl EmbeddedStore {
         DirBuilder::new().recursive(true).mode(0o700).create(&locks).map_err(|error| io_error(&locks, &error))?;
         let database = Database::open(folder.join("convoke.db"))?;
         let (ready, claims) = mpsc::unbounded_channel();
-        Ok(Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             database,
             locks,
             ready,
@@ -78,23 +80,14 @@ impl EmbeddedStore {
             busy: AtomicU32::new(0),
             worker: Mutex::default(),
             owned: Mutex::default(),
-        })))
+        });
+        commands::deliver_in_background(&shared).map_err(|error| io_error(folder, &error))?;
+        Ok(Self(shared))
     }
 
     async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
         let store = self.clone();
         blocking(move || work(&store)).await
-    }
-
-    async fn read_range(&self, run_id: &str, range: Range<u64>, detail: Detail) -> Result<Vec<Record>> {
-        let run_id = run_id.to_owned();
-        self.blocking(move |store| {
-            store.0.database.read(|db| match journal::run_key(db, &run_id)? {
-                Some(key) => journal::read(db, key, range, detail),
-                None => Ok(Vec::new()),
-            })
-        })
-        .await
     }
 
     fn lock_path(&self, run_id: &str) -> PathBuf {
@@ -139,7 +132,8 @@ impl Runs for EmbeddedStore {
     }
 
     async fn is_owned(&self, run_id: &str) -> Result<bool> {
-        RunLock::is_held(&self.lock_path(run_id))
+        let is_here = locked(&self.0.owned).contains_key(run_id);
+        Ok(is_here || RunLock::is_held(&self.lock_path(run_id))?)
     }
 
     async fn due(&self) -> Result<Vec<String>> {
@@ -156,16 +150,17 @@ impl Runs for EmbeddedStore {
     }
 
     async fn list(&self, filter: RunFilter) -> Result<Vec<StoredRun>> {
-        // U+10FFFF sorts after every character, which makes the prefix a range that the index can serve.
-        const QUERY: &str = "SELECT key, id, summary FROM runs
-            WHERE id >= :prefix AND id < :prefix || char(1114111) AND (:cwd IS NULL OR cwd = :cwd)
-            ORDER BY key DESC LIMIT :limit OFFSET :skip";
+        // U+10FFFF sorts after every character, which makes the prefix a range that an index can serve. A test that
+        // was not asked for is written so that no index serves it, or SQLite would sort every run to find the newest.
+        let by_id = if filter.id_prefix.is_empty() { "?1 = ''" } else { "id >= ?1 AND id < ?1 || char(1114111)" };
+        let by_cwd = if filter.cwd.is_none() { "?2 IS NULL" } else { "cwd = ?2" };
+        let query = format!(
+            "SELECT key, id, summary FROM runs WHERE {by_id} AND {by_cwd} ORDER BY key DESC LIMIT ?3 OFFSET ?4"
+        );
         self.blocking(move |store| {
             store.0.database.read(|db| {
-                let limit = filter.limit.map_or(-1, i64::from);
-                let values =
-                    named_params! { ":prefix": filter.id_prefix, ":cwd": filter.cwd, ":limit": limit, ":skip": filter.skip };
-                db.prepare_cached(QUERY)?
+                let values = params![filter.id_prefix, filter.cwd, filter.limit.map_or(-1, i64::from), filter.skip];
+                db.prepare_cached(&query)?
                     .query_map(values, |row| {
                         let summary = row.get_ref(2)?.as_blob_or_null()?.map(decode).transpose()?;
                         Ok(StoredRun { run_id: row.get(1)?, length: journal::length(db, row.get(0)?)?, summary })
@@ -176,18 +171,21 @@ impl Runs for EmbeddedStore {
         .await
     }
 
-    async fn read(&self, run_id: &str, from: u64, detail: Detail) -> Result<Vec<Record>> {
-        self.read_range(run_id, from..u64::MAX, detail).await
+    async fn read_range(&self, run_id: &str, range: Range<u64>, detail: Detail) -> Result<Vec<Record>> {
+        let run_id = run_id.to_owned();
+        self.blocking(move |store| {
+            store.0.database.read(|db| match journal::run_key(db, &run_id)? {
+                Some(key) => journal::read(db, key, range, detail),
+                None => Ok(Vec::new()),
+            })
+        })
+        .await
     }
 
-    async fn record(&self, run_id: &str, position: u64) -> Result<Option<Record>> {
-        Ok(self.read_range(run_id, position..position + 1, Detail::Full).await?.pop())
-    }
-
-    async fn changed(&self, run_id: &str) {
-        let released = locked(&self.0.owned).get(run_id).map(|presence| presence.released.subscribe());
-        match released {
-            Some(mut released) => drop(tokio::time::timeout(POLL, released.changed()).await),
+    async fn changed(&self, run_id: &str, seen: u64, gather: Duration) {
+        let pulse = locked(&self.0.owned).get(run_id).map(|presence| presence.pulse.clone());
+        match pulse {
+            Some(pulse) => pulse.changed(seen, gather).await,
             None if matches!(self.is_owned(run_id).await, Ok(false)) => {}
             None => tokio::time::sleep(POLL).await,
         }
@@ -210,18 +208,23 @@ impl Runs for EmbeddedStore {
     }
 
     async fn transcript_from(&self, call: &CallRef, from: u32) -> Result<Vec<TranscriptEntry>> {
-        const QUERY: &str = "SELECT entry FROM transcripts JOIN runs ON runs.key = transcripts.run
-            WHERE runs.id = ? AND call = ? ORDER BY transcripts.rowid LIMIT -1 OFFSET ?";
-        let call = call.clone();
-        self.blocking(move |store| {
-            store.0.database.read(|db| {
-                db.prepare_cached(QUERY)?
-                    .query_map(params![call.run_id, call.call, from], |row| decode(row.get_ref(0)?.as_blob()?))?
-                    .collect()
-            })
-        })
-        .await
+        let CallRef { run_id, call } = call.clone();
+        self.blocking(move |store| store.0.database.read(|db| transcript(db, &run_id, call, from))).await
     }
+
+    async fn transcripts(&self, run_id: &str, calls: Vec<u32>) -> Result<Vec<Vec<TranscriptEntry>>> {
+        let run_id = run_id.to_owned();
+        let read = move |db: &Connection| calls.into_iter().map(|call| transcript(db, &run_id, call, 0)).collect();
+        self.blocking(move |store| store.0.database.read(read)).await
+    }
+}
+
+fn transcript(db: &Connection, run_id: &str, call: u32, from: u32) -> rusqlite::Result<Vec<TranscriptEntry>> {
+    const QUERY: &str = "SELECT entry FROM transcripts JOIN runs ON runs.key = transcripts.run
+        WHERE runs.id = ? AND call = ? ORDER BY transcripts.rowid LIMIT -1 OFFSET ?";
+    db.prepare_cached(QUERY)?
+        .query_map(params![run_id, call, from], |row| decode(row.get_ref(0)?.as_blob()?))?
+        .collect()
 }
 
 #[async_trait]

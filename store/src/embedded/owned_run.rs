@@ -6,21 +6,22 @@ use std::{
         Arc, Mutex,
         mpsc::{Receiver, Sender, channel},
     },
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use convoke_proto::{Command, Job, JobReport, JobSignal};
+use convoke_proto::{Job, JobReport, JobSignal};
 use rusqlite::params;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 
 use super::{
-    EmbeddedStore, Presence,
-    database::decode,
-    journal,
+    EmbeddedStore, Presence, journal,
     lease::{self, EmbeddedLease},
     lock::RunLock,
 };
-use crate::{Commit, Inbound, Lease, OwnedRun, Result, locked, rows::encode, runs::POLL};
+use crate::{Commit, Inbound, Lease, OwnedRun, Result, locked, pulse::Pulse, rows::encode};
+
+/// An owner that hears nothing still looks at its output pool this often.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct EmbeddedRun {
     store: EmbeddedStore,
@@ -33,18 +34,19 @@ pub(super) struct EmbeddedRun {
     /// The jobs that are with a worker, by call. Dropping one's sender ends its lease.
     leased: HashMap<u32, mpsc::UnboundedSender<JobSignal>>,
     head: Arc<Mutex<Option<String>>>,
-    next_poll: Instant,
     may_have_summary: bool,
+    /// Dropped after the lock has been released.
+    pulse: Pulse,
 }
 
 impl EmbeddedRun {
     pub(super) fn boxed(store: EmbeddedStore, id: String, key: i64, length: u64, lock: RunLock) -> Box<dyn OwnedRun> {
         let (reports, inbox) = channel();
-        let presence = Presence { inbox: reports.clone(), released: watch::Sender::new(()) };
+        let pulse = Pulse::new(length);
+        let presence = Presence { inbox: reports.clone(), pulse: pulse.listener() };
         locked(&store.0.owned).insert(id.clone(), presence);
-        let next_poll = Instant::now() + POLL;
         let (leased, head, may_have_summary) = (HashMap::new(), Arc::default(), length > 1);
-        Box::new(Self { store, id, key, length, lock, inbox, reports, leased, head, next_poll, may_have_summary })
+        Box::new(Self { store, id, key, length, lock, inbox, reports, leased, head, may_have_summary, pulse })
     }
 
     fn enqueue(&mut self, job: Job) {
@@ -54,22 +56,6 @@ impl EmbeddedRun {
         self.leased.insert(job.call, sender);
         let lease = Lease { job, signals, handle: Arc::new(handle) };
         self.store.0.ready.send(lease).expect("the store itself holds the receiver");
-    }
-
-    fn take_commands(&self) -> Result<Vec<Command>> {
-        let database = &self.store.0.database;
-        // Looking first keeps an idle run from taking the write lock twenty times a second.
-        if !database.read(|db| db.prepare_cached("SELECT 1 FROM commands WHERE run = ?")?.exists([self.key]))? {
-            return Ok(Vec::new());
-        }
-        database.write(|db| {
-            let commands = db
-                .prepare("SELECT command FROM commands WHERE run = ? ORDER BY rowid")?
-                .query_map([self.key], |row| decode(row.get_ref(0)?.as_blob()?))?
-                .collect();
-            db.execute("DELETE FROM commands WHERE run = ?", [self.key])?;
-            commands
-        })
     }
 }
 
@@ -104,6 +90,7 @@ impl OwnedRun for EmbeddedRun {
             journal::append(db, self.key, self.length, records)
         })?;
         self.may_have_summary = summary.is_some();
+        self.pulse.grew_to(self.length);
         jobs.into_iter().for_each(|job| self.enqueue(job));
         for (call, signal) in signals {
             // A job that has just ended has no use for the signal.
@@ -113,16 +100,12 @@ impl OwnedRun for EmbeddedRun {
     }
 
     fn receive(&mut self, patience: Duration) -> Result<Vec<Inbound>> {
-        let wait = patience.min(self.next_poll.saturating_duration_since(Instant::now()));
-        let mut arrived: Vec<_> = self.inbox.recv_timeout(wait).into_iter().chain(self.inbox.try_iter()).collect();
+        let wait = patience.min(LONGEST_WAIT);
+        let arrived: Vec<_> = self.inbox.recv_timeout(wait).into_iter().chain(self.inbox.try_iter()).collect();
         for inbound in &arrived {
             if let Inbound::Report(JobReport { call, end: Some(_), .. }) = inbound {
                 self.leased.remove(call);
             }
-        }
-        if Instant::now() >= self.next_poll {
-            self.next_poll = Instant::now() + POLL;
-            arrived.extend(self.take_commands()?.into_iter().map(Inbound::Command));
         }
         Ok(arrived)
     }
@@ -142,7 +125,7 @@ impl OwnedRun for EmbeddedRun {
 impl Drop for EmbeddedRun {
     fn drop(&mut self) {
         self.leased.clear();
-        // Held throughout, so that watchers wake to a free lock and a new owner's presence is not the one removed.
+        // Held throughout, so that a new owner's presence is not the one removed.
         let mut owned = locked(&self.store.0.owned);
         self.lock.release();
         owned.remove(&self.id);

@@ -87,7 +87,7 @@ impl Archive {
 
     pub(super) fn transcript(&self, call: u32) -> Result<Vec<TranscriptEntry>> {
         let batches: Vec<_> = self.with(|db| {
-            db.prepare("SELECT batch FROM transcripts WHERE call = ? ORDER BY rowid")?
+            db.prepare_cached("SELECT batch FROM transcripts WHERE call = ? ORDER BY rowid")?
                 .query_map([call], |row| entries(row.get_ref(0)?.as_blob()?).map_err(damaged))?
                 .collect()
         })?;

@@ -25,7 +25,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio_util::sync::DropGuard;
 
 pub use self::{
@@ -33,7 +33,7 @@ pub use self::{
     queue::RedisQueue,
 };
 use self::{link::Link, member::Member};
-use crate::Result;
+use crate::{Result, pulse::Listener};
 
 /// How long a silent process keeps its runs and jobs.
 const LEASE: Duration = Duration::from_secs(15);
@@ -46,8 +46,8 @@ struct Shared {
     link: Arc<Link>,
     member: Arc<Member>,
     folder: BlobFolder,
-    /// The runs that this process owns. Dropping one's sender wakes those who watch it.
-    owned: Mutex<HashMap<String, watch::Sender<()>>>,
+    /// The runs that this process owns.
+    owned: Mutex<HashMap<String, Listener>>,
     untidy: Arc<Notify>,
     _upkeep: DropGuard,
 }

@@ -10,7 +10,6 @@ use std::{
 
 use convoke_proto::{ErrorCode, Failure, Job, JobEnd, JobReport, Suspend, WorkerLost, job_end, now_ms};
 use redis::{Cmd, Connection, FromRedisValue};
-use tokio::sync::watch;
 
 use super::{
     RedisStore,
@@ -19,7 +18,7 @@ use super::{
     parcel::{INLINE_BYTES, INLINE_ROW_BYTES},
     reading::Entries,
 };
-use crate::{Commit, Inbound, OwnedRun, Result, StoreError, locked, rows, runs::Wake};
+use crate::{Commit, Inbound, OwnedRun, Result, StoreError, locked, pulse::Pulse, rows, runs::Wake};
 
 /// A job that no worker has taken after this long is said to be waiting. Most are taken at once, and cost no record.
 const NOTICEABLE_WAIT: Duration = Duration::from_millis(200);
@@ -46,6 +45,8 @@ pub(super) struct RedisRun {
     lanes: HashSet<String>,
     /// A read of the inbox went out behind the last commit, and its reply is yet to be taken.
     reading_ahead: bool,
+    /// Dropped after the run has been released.
+    pulse: Pulse,
 }
 
 struct Unclaimed {
@@ -63,7 +64,8 @@ impl RedisRun {
         length: u64,
         jobs: Vec<(u32, Option<String>)>,
     ) -> Box<dyn OwnedRun> {
-        locked(&store.0.owned).insert(id.into(), watch::Sender::new(()));
+        let pulse = Pulse::new(length);
+        locked(&store.0.owned).insert(id.into(), pulse.listener());
         let (hold, now) = (request.hold(id.into()).0, Instant::now());
         let adopted = jobs.iter().map(|(call, _)| *call).collect();
         let unclaimed = (jobs.into_iter())
@@ -83,6 +85,7 @@ impl RedisRun {
             look_every: NOTICEABLE_WAIT,
             lanes: HashSet::new(),
             reading_ahead: false,
+            pulse,
         })
     }
 
@@ -261,6 +264,7 @@ impl OwnedRun for RedisRun {
         if summary.is_some() {
             self.lanes.clear();
         }
+        self.pulse.grew_to(length);
         if finished {
             self.store.0.untidy.notify_one();
         }
@@ -292,7 +296,7 @@ impl OwnedRun for RedisRun {
 
 impl Drop for RedisRun {
     fn drop(&mut self) {
-        // Held throughout, so that watchers wake after the release and a new owner's entry is not the one removed.
+        // Held throughout, so that a new owner's entry is not the one removed.
         let mut owned = locked(&self.store.0.owned);
         self.hold.release();
         owned.remove(&self.id);

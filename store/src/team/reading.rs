@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use convoke_proto::{CallRef, Record, TranscriptEntry};
+use futures::future::try_join_all;
 use redis::Cmd;
 
 use super::{
     BlobFolder, Blobs,
+    archive::Archive,
     link::{Link, function, key},
     parcel,
 };
@@ -15,7 +17,9 @@ use crate::{
     rows::{self, Damage, Reader, Row},
 };
 
-const ROWS_PER_PAGE: usize = 256;
+const ROWS_PER_PAGE: u64 = 256;
+/// Enough for most reads, and shows how many records a row of this journal holds.
+const ROWS_AT_FIRST: u64 = 16;
 
 /// Entries of a stream, each with its id and its fields.
 pub(super) type Entries = Vec<(String, Vec<(String, Vec<u8>)>)>;
@@ -79,14 +83,20 @@ pub(super) async fn journal(
     range: Range<u64>,
     detail: Detail,
 ) -> Result<Vec<Record>> {
-    let count = usize::try_from(range.end - range.start).map_or(ROWS_PER_PAGE, |count| count.min(ROWS_PER_PAGE));
     let in_redis = async {
-        let mut reader = Reader::new(range.clone());
+        let (mut reader, mut rows_read) = (Reader::new(range.clone()), 0);
         while let Some(from) = reader.next() {
+            let count = match (from - range.start).checked_div(rows_read) {
+                Some(records_per_row) => (range.end - from).div_ceil(records_per_row).min(ROWS_PER_PAGE),
+                None => (range.end - from).min(ROWS_AT_FIRST),
+            };
+            rows_read += count;
+            let count = count as usize;
             let (rows, Whereabouts::Redis) = page(link, folder, run_id, (from, count), detail).await? else {
                 return Ok(None);
             };
             for row in &rows {
+                let Some(_) = reader.next() else { break };
                 let payloads = (detail == Detail::Full).then_some(&row.payloads[..]);
                 reader.take_row(row.end, &row.outlines, payloads).map_err(|damage| link.damaged(run_id, damage))?;
             }
@@ -125,6 +135,20 @@ pub(super) async fn transcript(
     let archived =
         async { Ok(blobs.archived_transcript(call.clone()).await?.into_iter().skip(from as usize).collect()) };
     wherever(link, run_id, in_redis, archived).await
+}
+
+pub(super) async fn transcripts(
+    link: &Link,
+    folder: &BlobFolder,
+    run_id: &str,
+    calls: Vec<u32>,
+) -> Result<Vec<Vec<TranscriptEntry>>> {
+    if Whereabouts::of(link, run_id).await? == Whereabouts::Archive {
+        let read = move |archive: &Archive| calls.into_iter().map(|call| archive.transcript(call)).collect();
+        return folder.with_archive(run_id, read).await;
+    }
+    let calls: Vec<_> = calls.into_iter().map(|call| CallRef { run_id: run_id.into(), call }).collect();
+    try_join_all(calls.iter().map(|call| transcript(link, folder, call, 0))).await
 }
 
 /// A read of Redis also fails when the run's blobs are tidied away under it.

@@ -1,5 +1,7 @@
 //! What a coordinator asks of Redis about runs.
 
+use std::{ops::Range, time::Duration};
+
 use async_trait::async_trait;
 use convoke_proto::{CallRef, Command, Record, TranscriptEntry};
 
@@ -40,7 +42,8 @@ impl Runs for RedisStore {
     }
 
     async fn is_owned(&self, run_id: &str) -> Result<bool> {
-        self.0.link.call(redis::cmd("HEXISTS").arg(key("run", run_id)).arg("owner")).await
+        let is_here = locked(&self.0.owned).contains_key(run_id);
+        Ok(is_here || self.0.link.call(redis::cmd("HEXISTS").arg(key("run", run_id)).arg("owner")).await?)
     }
 
     async fn due(&self) -> Result<Vec<String>> {
@@ -71,18 +74,14 @@ impl Runs for RedisStore {
         Ok(runs)
     }
 
-    async fn read(&self, run_id: &str, from: u64, detail: Detail) -> Result<Vec<Record>> {
-        reading::journal(&self.0.link, &self.0.folder, run_id, from..u64::MAX, detail).await
+    async fn read_range(&self, run_id: &str, range: Range<u64>, detail: Detail) -> Result<Vec<Record>> {
+        reading::journal(&self.0.link, &self.0.folder, run_id, range, detail).await
     }
 
-    async fn record(&self, run_id: &str, position: u64) -> Result<Option<Record>> {
-        Ok(reading::journal(&self.0.link, &self.0.folder, run_id, position..position + 1, Detail::Full).await?.pop())
-    }
-
-    async fn changed(&self, run_id: &str) {
-        let released = locked(&self.0.owned).get(run_id).map(|released| released.subscribe());
-        match released {
-            Some(mut released) => drop(tokio::time::timeout(POLL, released.changed()).await),
+    async fn changed(&self, run_id: &str, seen: u64, gather: Duration) {
+        let pulse = locked(&self.0.owned).get(run_id).cloned();
+        match pulse {
+            Some(pulse) => pulse.changed(seen, gather).await,
             None if matches!(self.is_owned(run_id).await, Ok(false)) => {}
             None => tokio::time::sleep(POLL).await,
         }
@@ -94,5 +93,9 @@ impl Runs for RedisStore {
 
     async fn transcript_from(&self, call: &CallRef, from: u32) -> Result<Vec<TranscriptEntry>> {
         reading::transcript(&self.0.link, &self.0.folder, call, from).await
+    }
+
+    async fn transcripts(&self, run_id: &str, calls: Vec<u32>) -> Result<Vec<Vec<TranscriptEntry>>> {
+        reading::transcripts(&self.0.link, &self.0.folder, run_id, calls).await
     }
 }

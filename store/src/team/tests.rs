@@ -333,6 +333,7 @@ async fn large_values_stay_out_of_redis_and_a_finished_run_leaves_it() {
     assert!(other.read("big", 0, Detail::Full).await.unwrap() == journal);
     assert_eq!(other.record("big", 2).await.unwrap().as_ref(), journal.last());
     assert!(other.transcript(&CallRef { run_id: "big".into(), call: 1 }).await.unwrap() == transcript);
+    assert!(other.transcripts("big", vec![1, 2]).await.unwrap() == [&transcript[..], &[]]);
     assert!(other.list(RunFilter::default()).await.unwrap()[0].summary == summary);
 
     store.own("big").await.unwrap().unwrap().delete().unwrap();

@@ -9,7 +9,7 @@ mod nesting;
 mod outline;
 mod rewrite;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use convoke_proto::{ErrorCode, Failure, Location, Outline, Script};
 use oxc_allocator::Allocator;
@@ -53,12 +53,20 @@ impl Workflow {
     }
 }
 
+/// A run's script is parsed to bind its args, to describe it and to run it, so the last one is remembered.
 pub(crate) fn parse(script: &Script) -> Result<Workflow, Failure> {
-    analyse(script, |workflow, _, _| workflow)
+    static LAST: Mutex<Option<(Script, Workflow)>> = Mutex::new(None);
+    let last = || LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, workflow)) = last().as_ref().filter(|(parsed, _)| parsed == script) {
+        return Ok(workflow.clone());
+    }
+    let workflow = analyse(script, |workflow, _, _| workflow)?;
+    *last() = Some((script.clone(), workflow.clone()));
+    Ok(workflow)
 }
 
-pub(crate) fn outline(script: &Script) -> Result<Outline, Failure> {
-    analyse(script, |workflow, program, scoping| outline::draw(&workflow, program, scoping))
+pub(crate) fn outline(script: &Script) -> Result<(Meta, Outline), Failure> {
+    analyse(script, |workflow, program, scoping| (workflow.meta.clone(), outline::draw(&workflow, program, scoping)))
 }
 
 /// Checks a script, then lets `finish` read its syntax tree.

@@ -37,10 +37,27 @@ pub(super) fn with_stack_for<T: Send>(
 
 /// Every level of nesting takes an opening bracket, an operator or one of a few keywords.
 fn possible_levels(text: &str) -> usize {
-    let keywords = ["await", "class", "delete", "do", "else", "in", "instanceof", "new", "typeof", "void", "yield"];
-    let words = text.split(|it: char| !it.is_ascii_alphabetic()).filter(|word| keywords.contains(word));
-    let marks = text.bytes().filter(|byte| byte.is_ascii_punctuation() && !b")]},;\"'_".contains(byte));
-    words.count() + marks.count()
+    let is_keyword = |word: &&[u8]| {
+        matches!(
+            *word,
+            b"await"
+                | b"class"
+                | b"delete"
+                | b"do"
+                | b"else"
+                | b"in"
+                | b"instanceof"
+                | b"new"
+                | b"typeof"
+                | b"void"
+                | b"yield"
+        )
+    };
+    let is_mark = |byte: &u8| {
+        byte.is_ascii_punctuation() && !matches!(byte, b')' | b']' | b'}' | b',' | b';' | b'"' | b'\'' | b'_')
+    };
+    text.as_bytes().split(|it| !it.is_ascii_alphabetic()).filter(is_keyword).count()
+        + text.bytes().filter(is_mark).count()
 }
 
 pub(super) fn check(source: &Source, program: &Program) -> Result<(), Failure> {

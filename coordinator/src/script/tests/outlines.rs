@@ -23,7 +23,7 @@ fn calls_nest_under_phases_and_constructs() {
         await parallel([() => agent(`a ` + 'b'),
                         () => workflow({ scriptPath: 'c.js' })]);
         phase('Find')";
-    let outline = outline(&script(body)).unwrap();
+    let (_, outline) = outline(&script(body)).unwrap();
     assert_eq!(
         sketch(&outline.nodes),
         "checkpoint phase:Find(loop*(branch*(agent:l* verify*))) \
@@ -53,7 +53,7 @@ fn fanout_is_dynamic_when_the_count_is_unknown() {
         ("pipeline(args, x => agent(x))", true),
         ("const ask = x => agent(x)", true),
     ] {
-        assert_eq!(outline(&script(body)).unwrap().has_dynamic_fanout, is_dynamic, "{body}");
+        assert_eq!(outline(&script(body)).unwrap().1.has_dynamic_fanout, is_dynamic, "{body}");
     }
 }
 
@@ -63,7 +63,7 @@ fn literal_models_tiers_and_types_are_listed() {
         "export const meta = { name: 'n', description: 'd', model: 'all', phases: [{ title: 'P', model: 'one' }] }
         agent('a', { model: 'opus', tier: 'big', agentType: 'Explore' }); agent('b', { model: '', tier: args });
         agent('c', { provider: 'local', model: 'm' }); agent('d', { provider: args, model: 'm' })";
-    let outline = outline(&file(source)).unwrap();
+    let (_, outline) = outline(&file(source)).unwrap();
     let list = |mentions: &[Mention]| {
         mentions.iter().map(|it| format!("{}@{}", it.name, it.line)).collect::<Vec<_>>().join(" ")
     };
@@ -74,7 +74,7 @@ fn literal_models_tiers_and_types_are_listed() {
 
 #[test]
 fn a_deep_outline_can_be_sent() {
-    let outline = outline(&script(&format!("{}agent('a')", "while (a) ".repeat(300)))).unwrap();
+    let (_, outline) = outline(&script(&format!("{}agent('a')", "while (a) ".repeat(300)))).unwrap();
     let bytes = prost::Message::encode_to_vec(&outline);
     assert_eq!(<convoke_proto::Outline as prost::Message>::decode(&bytes[..]).unwrap(), outline);
     assert_eq!(sketch(&outline.nodes).matches("agent").count(), 1);
@@ -83,9 +83,9 @@ fn a_deep_outline_can_be_sent() {
 #[test]
 fn the_default_export_is_drawn_as_the_body_is() {
     let body = "phase('P'); await agent('a'); for (const x of args) log(x)";
-    let plain = outline(&script(body)).unwrap();
+    let (_, plain) = outline(&script(body)).unwrap();
     for export in ["async function", "async function main", "async"] {
         let arrow = if export == "async" { "=>" } else { "" };
-        assert_eq!(outline(&script(&format!("export default {export} (args) {arrow} {{ {body} }}"))).unwrap(), plain);
+        assert_eq!(outline(&script(&format!("export default {export} (args) {arrow} {{ {body} }}"))).unwrap().1, plain);
     }
 }
