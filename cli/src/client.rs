@@ -4,7 +4,10 @@ pub(crate) mod catalog;
 mod outage;
 mod remote;
 
-use std::path::PathBuf;
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use clap::{Args, builder::FalseyValueParser};
 use convoke_coordinator::Control;
@@ -31,6 +34,9 @@ pub(crate) struct Target {
     /// Send the token over http:// to another machine, on a network that you trust
     #[arg(long, global = true, env = "CONVOKE_ALLOW_PLAINTEXT", value_parser = FalseyValueParser::new(), hide_short_help = true)]
     allow_plaintext: bool,
+    /// One for the whole command, since each costs a handshake and a reading of the certificates.
+    #[arg(skip)]
+    connection: Arc<OnceLock<Remote>>,
 }
 
 impl Target {
@@ -44,7 +50,10 @@ impl Target {
 
     /// The server, if one is named. Nothing connects until the first call.
     pub(crate) fn remote(&self) -> Result<Option<Remote>, Error> {
-        self.url().map(|url| Remote::new(url, self.server_ca.as_deref(), self.allow_plaintext)).transpose()
+        if let Some(url) = self.url().filter(|_| self.connection.get().is_none()) {
+            self.connection.set(Remote::new(url, self.server_ca.as_deref(), self.allow_plaintext)?).ok();
+        }
+        Ok(self.connection.get().cloned())
     }
 
     /// The variables that make another process work on the same server. The token is not among them.
@@ -64,7 +73,12 @@ impl Target {
         self.remote_or(local::control)
     }
 
-    /// For commands that start agents, or need to know the models.
+    /// For commands that start no agent, and need to know the models.
+    pub(crate) fn client_with_models(&self) -> Result<Client, Error> {
+        self.remote_or(local::control_with_models)
+    }
+
+    /// For commands that start agents.
     pub(crate) fn client_with_worker(&self) -> Result<Client, Error> {
         self.remote_or(local::control_with_worker)
     }

@@ -19,8 +19,16 @@ use crate::{
 /// For commands that start no agent. They leave `config.toml` unread, so a mistake in it cannot keep a run from being
 /// stopped.
 pub(crate) fn control() -> Result<Control, Error> {
+    without_worker(|_| Ok(Config::default()))
+}
+
+pub(crate) fn control_with_models() -> Result<Control, Error> {
+    without_worker(Config::load)
+}
+
+fn without_worker(config: fn(&Folders) -> Result<Config, Error>) -> Result<Control, Error> {
     let folders = Folders::find()?;
-    let (config, _) = Config::default().split(&folders)?;
+    let (config, _) = config(&folders)?.split(&folders)?;
     Ok(Parts::open(&folders, Vec::new())?.control(config))
 }
 

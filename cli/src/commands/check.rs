@@ -18,7 +18,7 @@ pub(super) async fn check(target: &Target, workflow: &str, json: bool) -> Outcom
     let cwd = current_folder()?;
     let definitions = upload::is_team(target).await?.then(|| upload::definitions(&cwd)).transpose()?;
     let mut request = CheckScriptRequest { workflow: workflow_source(workflow)?, cwd, definitions };
-    let client = target.client_with_worker()?;
+    let client = target.client_with_models()?;
     client.resolve(&mut request.workflow, &request.cwd).await?;
     let checked = client.check_script(request).await?;
     if json {

@@ -41,7 +41,7 @@ pub(crate) fn cut(line: &str, width: usize) -> String {
 }
 
 pub(crate) fn indent(text: &str, by: &str) -> String {
-    block(text).lines().map(|line| format!("{by}{line}\n")).collect()
+    block(text).lines().flat_map(|line| [by, line, "\n"]).collect()
 }
 
 pub(crate) fn counted<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
