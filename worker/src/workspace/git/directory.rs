@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use git2::{Config, ObjectFormat, Oid, Repository};
+use git2::{ObjectFormat, Oid, Repository};
 
 use super::{EMAIL, NAME, branch};
 use crate::workspace::{
@@ -61,12 +61,23 @@ pub(crate) fn create(folder: &Path, user: &Repository, head: &str, files: Files)
         }
     }
 
-    let mut config = Config::open(&folder.join("config"))?;
-    for (name, values) in settings(folder, user, files)? {
-        // The pattern matches no value, so each one is added.
-        values.iter().try_for_each(|value| config.set_multivar(&name, "a^", value))?;
+    files::write(&folder.join("config"), config_text(settings(folder, user, files)?))
+}
+
+/// libgit2 would lock, parse and replace the file for each value, which took longer than all the rest of a small checkout.
+fn config_text(settings: impl IntoIterator<Item = (String, Vec<String>)>) -> String {
+    let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"));
+    let (mut text, mut last_heading) = (String::new(), String::new());
+    for (name, values) in settings {
+        let (section, key) = name.rsplit_once('.').unwrap_or_default();
+        let heading = section.split_once('.').map_or(section.into(), |(kind, name)| format!("{kind} {}", quoted(name)));
+        if heading != last_heading {
+            text += &format!("[{heading}]\n");
+            last_heading = heading;
+        }
+        text.extend(values.iter().map(|value| format!("\t{key} = {}\n", quoted(value))));
     }
-    Ok(())
+    text
 }
 
 /// Makes a bare repository that has no objects yet, and no history before the `shallow` commits.
@@ -155,4 +166,32 @@ pub(crate) fn copy_refs(user: &Repository, folders: &[&Path]) -> Result<()> {
         }
     }
     folders.iter().try_for_each(|folder| files::write(&folder.join("packed-refs"), &packed))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_reads_back_from_a_config_as_it_was() {
+        let odd = " a\\b\"c\" # d;\n[core]\n\tfsmonitor = e\\";
+        let settings =
+            [("remote.a.b\"]\\.url", vec![odd, "second"]), ("user.email", vec![""]), ("user.name", vec![odd])];
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let owned =
+            settings.iter().map(|(name, values)| (name.to_string(), values.iter().map(|it| it.to_string()).collect()));
+        fs::write(&file, config_text(owned)).unwrap();
+
+        let wanted = settings.iter().flat_map(|(name, values)| values.iter().map(move |it| format!("{name}\n{it}\0")));
+        let (wanted, mut by_libgit2) = (wanted.collect::<String>(), String::new());
+        let config = git2::Config::open(file.path()).unwrap();
+        let note = |entry: &git2::ConfigEntry| {
+            by_libgit2 += &String::from_utf8_lossy(&[entry.name_bytes(), b"\n", entry.value_bytes(), b"\0"].concat());
+        };
+        config.entries(None).unwrap().for_each(note).unwrap();
+        assert_eq!(by_libgit2, wanted);
+        let by_git =
+            std::process::Command::new("git").args(["config", "-z", "--list", "--file"]).arg(file.path()).output();
+        assert_eq!(String::from_utf8(by_git.unwrap().stdout).unwrap(), wanted);
+    }
 }
