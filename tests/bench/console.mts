@@ -25,27 +25,37 @@ function report(name: string, value: number, unit: string, target: number) {
 
 const patiently = { timeout: 300_000 };
 
-test("opening a run of 10,000 agents", async ({ browser, server }) => {
-  const id = await server.run(fanOut(10_000), options(10_000, 64, 0));
-  const run = () => server.request(`/runs/${id}/report`);
-  await expect.poll(async () => (await run()).questions.length).toBe(1);
-  await server.request(`/runs/${id}/answer`, { answer: true });
-  await expect.poll(async () => (await run()).status, patiently).toBe("completed");
+for (const calls of [10_000, 100_000]) {
+  test(`opening a run of ${calls.toLocaleString("en")} agents`, async ({ browser, server }) => {
+    const id = await server.run(fanOut(calls), options(calls, 64, 0));
+    const run = () => server.request(`/runs/${id}/report`);
+    await expect.poll(async () => (await run()).questions.length).toBe(1);
+    await server.request(`/runs/${id}/answer`, { answer: true });
+    await expect.poll(async () => (await run()).status, patiently).toBe("completed");
 
-  const times: number[] = [];
-  for (let round = 0; round < 5; round++) {
-    // A new context has an empty cache.
-    const page = await browser.newPage();
-    await page.goto(`${server.url}/runs/${id}?token=${server.token}`, { waitUntil: "commit" });
-    const drawn = await page.waitForFunction(() => {
-      const graph = document.querySelector(".canvas[data-ready=true]");
-      return graph?.textContent?.split("List all 5,000 agents").length === 3 && performance.now();
-    });
-    times.push(Number(await drawn.jsonValue()));
-    await page.close();
-  }
-  report("From navigation to the drawn graph, median of 5", times.sort((a, b) => a - b)[2] ?? Number.NaN, "ms", 1000);
-});
+    const times: number[] = [];
+    for (let round = 0; round < 5; round++) {
+      // A new context has an empty cache.
+      const page = await browser.newPage();
+      await page.goto(`${server.url}/runs/${id}?token=${server.token}`, { waitUntil: "commit" });
+      const drawn = await page.waitForFunction(
+        (label) => {
+          const graph = document.querySelector(".canvas[data-ready=true]");
+          return graph?.textContent?.split(label).length === 3 && performance.now();
+        },
+        `List all ${(calls / 2).toLocaleString("en")} agents`,
+      );
+      times.push(Number(await drawn.jsonValue()));
+      await page.close();
+    }
+    report(
+      "From navigation to the drawn graph, median of 5",
+      times.sort((a, b) => a - b)[2] ?? Number.NaN,
+      "ms",
+      calls / 10,
+    );
+  });
+}
 
 test("the longest task while 10,000 agents run", async ({ page, open, server }) => {
   await open(`/runs/${await server.run(fanOut(10_000), options(10_000, 64, 150))}`);

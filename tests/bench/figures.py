@@ -26,6 +26,8 @@ FIGURES = {
     "agent_mb": ("memory an agent", "MB"),
     "p50_ms": ("control calls at p50", "ms"),
     "p99_ms": ("control calls at p99", "ms"),
+    "threads": ("in the coordinator", "threads"),
+    "files": ("and", "open files"),
     "restart": ("time to restart", "s"),
     "written_mb": ("written", "MB"),
     "turn_kb": ("saved a turn", "KB"),

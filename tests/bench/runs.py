@@ -1,17 +1,18 @@
 """The row of many runs on one coordinator, with control calls timed all the while."""
 
 import json
+import os
 import statistics
 import time
+from collections.abc import Callable
 from functools import partial
-from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
+from clients import Grpc, Http, field
 from convoke import Convoke, started
 from figures import BenchError, Row, Sample, Target, expect
-from processes import HERE
+from processes import HERE, proc_fields
 
 RUNS = 1_000
 # Each run is a chain that takes 30 s, so that all are live together.
@@ -22,22 +23,22 @@ PAUSE_S = 0.0025
 
 class Api:
     def __init__(self, convoke: Convoke) -> None:
-        self.connection = HTTPConnection(urlsplit(convoke.env["CONVOKE_SERVER"]).netloc)
-        self.headers = {"authorization": f"Bearer {convoke.env['CONVOKE_TOKEN']}"}
+        server = convoke.env["CONVOKE_SERVER"], convoke.env["CONVOKE_TOKEN"]
+        self.http, self.connect_grpc = Http(*server), partial(Grpc, *server)
         self.script = (HERE / "calls.js").read_text()
         self.times_ms: list[float] = []
 
-    def call(self, path: str, body: object = None) -> Any:
+    def timed(self, request: Callable[..., bytes], *arguments: object) -> bytes:
         time.sleep(PAUSE_S)
-        method, text = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
         began = time.perf_counter()
-        self.connection.request(method, f"/api/{path}", text, self.headers)
-        response = self.connection.getresponse()
-        text = response.read()
+        reply = request(*arguments)
         self.times_ms.append((time.perf_counter() - began) * 1000)
-        answer = json.loads(text)
-        if response.status != 200 or answer.get("ok") is False:
-            raise BenchError(f"{method} {path}: {response.status} {answer}")
+        return reply
+
+    def call(self, path: str, body: object = None) -> Any:
+        answer = json.loads(self.timed(self.http.read, f"/api/{path}", body))
+        if answer.get("ok") is False:
+            raise BenchError(f"{path}: {answer}")
         return answer
 
     def start_run(self) -> str:
@@ -46,18 +47,22 @@ class Api:
 
 
 def sample(binary: Path) -> Sample:
-    # More runs are kept than by default, so that each result is still there to check.
-    with started(binary, "team", RUNS + 100, f"keep_runs = {RUNS * 10}") as convoke:
+    with started(binary, "team", RUNS + 100) as convoke:
         api = Api(convoke)
         with convoke.timed() as timed:
             runs = [api.start_run() for _ in range(RUNS)]
             expect("the first run, once the last had started", api.call(f"runs/{runs[0]}/report")["status"], "running")
-            turn = 0
+            coordinator = next(it for it in convoke.processes if it.name == "coordinator").child.pid
+            timed.figures["threads"] = int(proc_fields(coordinator, "status")["Threads"])
+            timed.figures["files"] = len(os.listdir(f"/proc/{coordinator}/fd"))
+            turn, grpc = 0, api.connect_grpc()
             while api.call("runs?status=running&limit=100")["runs"]:
                 extra = api.start_run()
                 for _ in range(5):
                     turn += 1
                     api.call(f"runs/{runs[turn % RUNS]}/report")
+                api.timed(grpc.call, "GetRun", field(1, runs[turn % RUNS]), field(2, True))
+                api.timed(grpc.call, "PauseRun", field(1, extra))
                 api.call("fleet")
                 api.call(f"runs/{extra}/stop", {})
         percentiles = statistics.quantiles(api.times_ms, n=100)

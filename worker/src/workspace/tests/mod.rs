@@ -3,7 +3,6 @@
 mod apply;
 mod checkouts;
 mod layouts;
-mod speed;
 mod team;
 mod tree;
 mod untrusted;

@@ -12,23 +12,23 @@ use crate::{
 };
 
 /// A depot and a worker for a project.
-pub(super) struct Team<'a> {
+struct Team<'a> {
     project: &'a Project,
     pub depot: Depot,
     checkouts: Arc<Checkouts>,
 }
 
 impl<'a> Team<'a> {
-    pub(super) fn new(project: &'a Project) -> Self {
+    fn new(project: &'a Project) -> Self {
         let (depot, host) = (Depot::new(project.top.join("depot")), Arc::new(Host::new(Vec::new(), Vec::new())));
         Self { project, checkouts: Checkouts::new(project.top.join("worker"), depot.link(), host), depot }
     }
 
-    pub(super) async fn upload(&self) -> Upload {
+    async fn upload(&self) -> Upload {
         team::upload(&self.depot.link(), self.project.repo.clone(), Vec::new(), None).await.unwrap()
     }
 
-    pub(super) async fn start(&self, run_id: &str, snapshot: &Snapshot) -> (Arc<RunFiles>, Edits) {
+    async fn start(&self, run_id: &str, snapshot: &Snapshot) -> (Arc<RunFiles>, Edits) {
         self.depot.admit(run_id, Some(snapshot), None).unwrap();
         let edits = Edits { base: snapshot.commit.clone(), commit: String::new() };
         (self.checkouts.of_run(run_id, snapshot).await.unwrap(), edits)
@@ -47,7 +47,7 @@ impl<'a> Team<'a> {
     }
 }
 
-pub(super) async fn open(desk: &Desk, edits: &Edits) {
+async fn open(desk: &Desk, edits: &Edits) {
     desk.open(edits, None::<Ready<Result<()>>>).await.unwrap();
 }
 
