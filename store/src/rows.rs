@@ -9,8 +9,9 @@ use convoke_proto::Record;
 use lz4_flex::block::{compress_prepend_size, decompress_size_prepended};
 use prost::Message;
 
-/// A large commit is split into rows of about this size, so that it is never all in one buffer.
-const ROW_BYTES: usize = 256 * 1024;
+/// A large commit is split into rows of about this size. LZ4 looks back no further, and the allocator is slow to reuse
+/// larger buffers.
+const ROW_BYTES: usize = 56 * 1024;
 
 /// Why stored bytes are not what this program wrote.
 pub(crate) type Damage = Box<dyn std::error::Error + Send + Sync>;
@@ -24,9 +25,10 @@ pub(crate) struct Row {
 
 /// The rows that add `records` to a journal that holds `length`.
 pub(crate) fn pack(mut length: u64, records: Vec<Record>) -> impl Iterator<Item = Row> {
-    let mut records = records.into_iter();
+    let (mut records, mut payloads) = (records.into_iter(), Vec::with_capacity(ROW_BYTES));
     std::iter::from_fn(move || {
-        let (mut outlines, mut payloads) = (Vec::new(), Vec::new());
+        let mut outlines = Vec::with_capacity(1024);
+        payloads.clear();
         while outlines.len() + payloads.len() < ROW_BYTES
             && let Some(mut record) = records.next()
         {

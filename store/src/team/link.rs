@@ -38,8 +38,8 @@ static LIBRARY: LazyLock<String> = LazyLock::new(|| format!("convoke_{:08x}", cr
 
 /// A call of one of our functions, to which its arguments are added.
 pub(super) fn function(name: &str) -> Cmd {
-    let mut call = redis::cmd("FCALL");
-    call.arg(format!("{}_{name}", *LIBRARY)).arg(0);
+    let mut call = Cmd::with_capacity(32, 1024);
+    call.arg("FCALL").arg(format!("{}_{name}", *LIBRARY)).arg(0);
     call
 }
 

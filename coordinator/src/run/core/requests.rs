@@ -75,14 +75,16 @@ impl Core {
         Err(Failure::new(ErrorCode::AgentLimitExceeded, message))
     }
 
-    fn admit(&mut self, call: u32, line: u32, request: call_issued::Request) {
+    fn admit(&mut self, call: u32, line: u32, mut request: call_issued::Request) {
         let key = key::of(&request);
         let verdict = self.precedent.as_mut().map(|precedent| precedent.consider(call, &key, &request));
         let inheritance = match verdict.unwrap_or(Verdict::Miss(None)) {
             Verdict::Hit => None,
             Verdict::Miss(inheritance) => {
-                if let call_issued::Request::Agent(spec) = &request {
-                    self.enqueue(call, spec.clone(), inheritance.as_deref());
+                if let call_issued::Request::Agent(spec) = &mut request {
+                    // The record is soon dropped, so it takes the copy: the next copies then reuse its memory.
+                    let copy = spec.clone();
+                    self.enqueue(call, std::mem::replace(spec, copy), inheritance.as_deref());
                 }
                 inheritance
             }
