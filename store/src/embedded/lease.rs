@@ -76,13 +76,8 @@ impl LeaseHandle for EmbeddedLease {
     }
 
     async fn save(&self, entries: &[TranscriptEntry]) -> Result<()> {
-        let (run, call) = (self.run, self.call);
-        let entries: Vec<_> = entries.iter().map(encode).collect();
-        self.write(move |db| {
-            let mut insert = db.prepare_cached("INSERT INTO transcripts (run, call, entry) VALUES (?, ?, ?)")?;
-            entries.iter().try_for_each(|entry| insert.execute(params![run, call, entry]).map(drop))
-        })
-        .await
+        self.check()?;
+        self.store.save_entries(self.run, self.call, entries.iter().map(encode).collect()).await
     }
 
     async fn put_shared(&self, key: &str, value_json: &str) -> Result<()> {

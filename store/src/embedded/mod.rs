@@ -10,6 +10,7 @@ mod lease;
 mod lock;
 mod owned_run;
 mod pools;
+mod saves;
 mod schema;
 #[cfg(test)]
 mod tests;
@@ -49,6 +50,7 @@ pub struct EmbeddedStore(Arc<Shared>);
 
 struct Shared {
     database: Database,
+    saves: saves::Saves,
     locks: PathBuf,
     ready: mpsc::UnboundedSender<Lease>,
     claims: tokio::sync::Mutex<mpsc::UnboundedReceiver<Lease>>,
@@ -74,6 +76,7 @@ impl EmbeddedStore {
         let (ready, claims) = mpsc::unbounded_channel();
         let shared = Arc::new(Shared {
             database,
+            saves: saves::Saves::default(),
             locks,
             ready,
             claims: claims.into(),
