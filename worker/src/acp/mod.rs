@@ -30,7 +30,7 @@ use crate::{
     pool::{Pool, Shared},
     sandbox::Host,
     schema::{Dialect, OUTPUT_TOOL, Schema, Schemas},
-    site::Site,
+    site::{Access, Site},
     sync::blocking,
     tools::{self, SharedTools, ToolDefinition, ToolScope, Toolbox},
 };
@@ -83,7 +83,7 @@ impl Acp {
         let schema = schemas.compile(&spec.schema_json)?;
 
         let place = site.enter(&mut record.progress, control).await?;
-        site.open(control).await?;
+        site.open(Access::Write, control).await?;
         // What an agent does to files cannot be seen from here.
         record.progress.used_workspace = true;
         let scope = ToolScope::of(job, spec, &place);

@@ -8,6 +8,7 @@ use super::{history::Turn, prompt, session::Session};
 use crate::{
     control::{Doing, Halt},
     schema::{OUTPUT_TOOL, arguments},
+    site::Access,
     tools::{self, ToolOutput},
 };
 
@@ -39,11 +40,16 @@ impl Session<'_> {
         let uses_files = batch.iter().any(|(call, _)| tools::touches_workspace(&call.name));
         let may_edit = uses_files && batch.iter().any(|(call, _)| !tools::is_read_only(&call.name));
         let uses_skill = batch.iter().any(|(call, _)| call.name.eq_ignore_ascii_case(tools::SKILL_TOOL));
-        let opened = if uses_files || uses_skill { self.site.open(self.control).await? } else { None };
+        // A skill names its folder, where the agent may go on to run something.
+        let access = if may_edit || uses_skill { Access::Write } else { Access::Read };
+        if access == Access::Write && self.site.borrows_files() {
+            self.toolbox.forget_paths();
+        }
+        let opened = if uses_files || uses_skill { self.site.open(access, self.control).await? } else { None };
         // What the agent reads ties it to these files, also on another worker.
         let opened = opened.filter(|_| self.record.edits.is_none());
         self.record.save_with([Kind::ToolsStarted(ToolsStarted { ids })], opened).await?;
-        let (toolbox, observer) = (self.toolbox, &self.record.observer);
+        let (toolbox, observer) = (&*self.toolbox, &self.record.observer);
         let running = stream::iter(batch)
             .map(|(call, arguments)| async move {
                 let observed = observer.tool(&call, &arguments);

@@ -129,9 +129,7 @@ impl Session<'_> {
 
     fn request<'a>(&'a self, ask: Ask<'a>) -> Request<'a> {
         let (system, tools, messages, effort) = match ask {
-            Ask::NextTurn => {
-                (prompt::SYSTEM, &self.tools[..], self.record.history.messages().collect(), self.spec.effort())
-            }
+            Ask::NextTurn => (prompt::SYSTEM, self.tools, self.record.history.messages().collect(), self.spec.effort()),
             Ask::Summary(account) => {
                 (prompt::SUMMARY_SYSTEM, &[][..], vec![Message::User(account)], Effort::Unspecified)
             }

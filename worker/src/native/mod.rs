@@ -5,6 +5,7 @@ mod compact;
 mod exchange;
 mod gateway;
 mod history;
+mod offer;
 pub(crate) mod prompt;
 mod record;
 mod session;
@@ -13,24 +14,23 @@ use std::sync::Arc;
 
 use convoke_proto::{AgentSpec, ErrorCode, Job, MessageSource, Outcome};
 use convoke_store::SharedState;
-use genai::chat::Tool;
-use serde_json::Value;
 
 pub(crate) use self::{exchange::DEFAULT_STALL, history::user, prompt::GUIDANCE_FILES, record::Record};
-use self::{gateway::Gateways, session::Session};
+use self::{gateway::Gateways, offer::Offers, session::Session};
 use crate::{
     Api, Providers, WorkerConfig,
     control::{Control, Halt},
     sandbox::Host,
-    schema::{self, Dialect, OUTPUT_TOOL, Schemas},
-    site::Site,
+    schema::{Dialect, Schemas},
+    site::{Access, Site},
     sync::blocking,
-    tools::{self, SharedTools, ToolScope, Toolbox},
+    tools::{SharedTools, ToolScope, Toolbox},
 };
 
 pub(crate) struct Native {
     providers: Providers,
     gateways: Gateways,
+    offers: Offers,
     host: Arc<Host>,
     tools: Arc<SharedTools>,
 }
@@ -38,7 +38,7 @@ pub(crate) struct Native {
 impl Native {
     pub(crate) fn new(config: WorkerConfig, state: Arc<dyn SharedState>) -> Self {
         let WorkerConfig { providers, host, tools, .. } = config;
-        Self { providers, gateways: Gateways::new(state), host, tools }
+        Self { providers, gateways: Gateways::new(state), offers: Offers::default(), host, tools }
     }
 
     pub(crate) async fn run(
@@ -72,31 +72,25 @@ impl Native {
         let location = prompt::location(spec, &place.cwd, place.is_copy);
         let mut toolbox = Toolbox::new(self.host.clone(), ToolScope::of(job, spec, &place), record.handle.clone());
         if self.tools.starts_programs() {
-            site.open(control).await?;
+            site.open(Access::Write, control).await?;
         }
         let notes = toolbox.equip(&self.tools, &place.preview, control).await?;
         record.progress.notices.clone_from(&notes);
         let guidance = blocking(move || prompt::guidance(&place.preview.root, &place.preview.cwd)).await;
         let dialect = if provider.api == Api::Gemini { Dialect::Gemini } else { Dialect::Common };
-        let offered = toolbox.definitions().into_iter().map(|it| match tools::is_of_server(&it.name) {
-            true => tool(&it.name, &it.description, schema::parameters(&it.parameters, dialect).0),
-            false => tool(&it.name, &it.description, it.parameters.clone()),
-        });
-        let mut tools: Vec<_> = offered.collect();
 
         let mut opening: Vec<_> =
             (guidance.into_iter().chain([location.clone()]).chain(notes.iter().map(|it| prompt::missing_tools(it))))
                 .map(|text| user(MessageSource::Runner, text))
                 .chain(prompt::task(spec).map(|(source, text)| user(source, text)))
                 .collect();
-        if let Some(schema) = &schema {
+        let output = schema.as_ref().map(|schema| {
             let (parameters, lossy) = schema.offer(dialect);
-            // Last, so that the tools before it stay a prefix that other agents share.
-            tools.push(tool(OUTPUT_TOOL, prompt::OUTPUT_TOOL_DESCRIPTION, parameters));
             opening.push(user(MessageSource::Runner, prompt::output_instruction(lossy.then_some(&spec.schema_json))));
-        }
+            parameters
+        });
 
-        let fixed_bytes = (prompt::SYSTEM.len() + serde_json::to_vec(&tools).map_or(0, |json| json.len())) as u64;
+        let (tools, tool_bytes) = self.offers.share(toolbox.definitions(), output, dialect).await;
         let mut session = Session {
             spec,
             model,
@@ -105,9 +99,9 @@ impl Native {
             gateway: &gateway,
             fuse,
             schema: schema.as_deref(),
-            toolbox: &toolbox,
-            tools,
-            fixed_bytes,
+            toolbox: &mut toolbox,
+            tools: &tools,
+            fixed_bytes: (prompt::SYSTEM.len() + tool_bytes) as u64,
             location,
             control,
             site,
@@ -126,8 +120,4 @@ impl Native {
         gateway.limiter.flush().await;
         result
     }
-}
-
-fn tool(name: &str, description: &str, parameters: Value) -> Tool {
-    Tool::new(name).with_description(description).with_schema(parameters)
 }

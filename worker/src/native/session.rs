@@ -32,8 +32,8 @@ pub(super) struct Session<'a> {
     pub gateway: &'a Gateway,
     pub fuse: Arc<Fuse>,
     pub schema: Option<&'a Schema>,
-    pub toolbox: &'a Toolbox,
-    pub tools: Vec<Tool>,
+    pub toolbox: &'a mut Toolbox,
+    pub tools: &'a [Tool],
     /// The size of the system prompt and the tools.
     pub fixed_bytes: u64,
     /// Where the agent works, which it is told again if that has changed since its last job.

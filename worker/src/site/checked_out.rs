@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use convoke_proto::{Edits, ErrorCode, Failure, Merge, Outcome, Progress, Snapshot, ToolLimits, Worktree};
 use convoke_store::HeadMove;
 
-use super::{Call, Place, Preview, is_final};
+use super::{Access, Call, Place, Preview, is_final};
 use crate::{
     control::{Control, Doing, Halt, job_end},
     native::GUIDANCE_FILES,
@@ -34,7 +34,9 @@ struct Entered {
     edits: Edits,
     /// The work of an earlier try. It stays kept until this one has edits, whose commit then leads to it.
     superseded: Option<Box<Worktree>>,
-    is_open: bool,
+    /// Where a call whose own desk is empty reads, until it first writes.
+    borrowed: Option<Arc<Desk>>,
+    may_have_written: bool,
 }
 
 impl CheckedOut {
@@ -67,15 +69,32 @@ impl CheckedOut {
         let place =
             Place { workspace: desk.files.clone(), cwd: below(&desk.files), preview, is_lasting: false, is_copy: true };
         let superseded = progress.worktree.take().filter(|work| !work.reason.is_empty() && edits.commit.is_empty());
-        let entered = self.entered.insert(Entered { run, desk, edits, superseded, is_open: false });
+        let entered =
+            self.entered.insert(Entered { run, desk, edits, superseded, borrowed: None, may_have_written: false });
         progress.worktree = entered.work(call);
         Ok(place)
     }
 
-    pub(super) async fn open(&mut self, call: &Call, control: &mut Control) -> Result<Option<Edits>, Halt> {
+    pub(super) fn borrows_files(&self) -> bool {
+        self.entered.as_ref().is_some_and(|entered| entered.borrowed.is_some())
+    }
+
+    pub(super) async fn open(
+        &mut self,
+        call: &Call,
+        access: Access,
+        control: &mut Control,
+    ) -> Result<Option<Edits>, Halt> {
         let Some(entered) = &mut self.entered else { return Ok(None) };
+        let writes = access == Access::Write && !call.read_only;
+        let borrows = !writes && !call.read_only && entered.edits.commit.is_empty() && !entered.desk.has_files();
+        if borrows && entered.borrowed.is_some() {
+            return Ok(Some(entered.edits.clone()));
+        }
+        entered.borrowed = None;
+        let desk = if borrows { entered.run.desk(&entered.edits, true) } else { entered.desk.clone() };
         let setup = async {
-            let (workspace, run_id) = (entered.desk.files.clone(), call.run_id.clone());
+            let (workspace, run_id) = (desk.files.clone(), call.run_id.clone());
             let cwd = workspace.join(&self.snapshot.folder);
             let scope = ToolScope {
                 run_id,
@@ -87,9 +106,18 @@ impl CheckedOut {
             };
             tools::run_command(call.sites.host.clone(), scope, &self.setup).await.map_err(WorkspaceError::Setup)
         };
-        let opening = entered.desk.open(&entered.edits, (!self.setup.is_empty()).then_some(setup));
+        let opening = async {
+            desk.open(&entered.edits, (!self.setup.is_empty()).then_some(setup)).await?;
+            if borrows {
+                entered.desk.link_to(&desk).await?;
+            } else if writes {
+                desk.touch().await;
+            }
+            Ok(())
+        };
         control.during(Doing::Queueing, Box::pin(opening)).await?.map_err(trouble("prepared"))?;
-        entered.is_open = true;
+        entered.borrowed = borrows.then_some(desk);
+        entered.may_have_written |= writes;
         Ok(Some(entered.edits.clone()))
     }
 
@@ -116,8 +144,8 @@ impl CheckedOut {
                 result = result.and(Err(halt));
             }
             progress.worktree = entered.work(call);
-            let Entered { run, desk, edits, .. } = entered;
-            drop(desk);
+            let Entered { run, desk, edits, borrowed, .. } = entered;
+            drop((desk, borrowed));
             if let Some(earlier) = progress.worktree.as_mut().filter(|_| result.is_ok() && edits.commit.is_empty()) {
                 earlier.reason = team::SUPERSEDED.into();
             }
@@ -177,7 +205,7 @@ impl CheckedOut {
 impl Entered {
     /// Says whether the files had changed.
     async fn save(&mut self, call: &Call) -> Result<bool, Halt> {
-        if !self.is_open || call.read_only {
+        if !self.may_have_written {
             return Ok(false);
         }
         let subject = format!("Agent {}: {:.100}", call.agent, call.label.replace(char::is_control, " "));

@@ -49,6 +49,14 @@ struct Call {
     read_only: bool,
 }
 
+/// What a call is about to do with the workspace's files.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// Only with tools that cannot change them.
+    Read,
+    Write,
+}
+
 pub(crate) struct Place {
     /// The writable root. Its files may not be there until [`Site::open`].
     pub workspace: PathBuf,
@@ -115,11 +123,16 @@ impl Site {
     }
 
     /// Must come before anything uses the workspace's files. For a copy, it gives the files as they were last saved.
-    pub(crate) async fn open(&mut self, control: &mut Control) -> Result<Option<Edits>, Halt> {
+    pub(crate) async fn open(&mut self, access: Access, control: &mut Control) -> Result<Option<Edits>, Halt> {
         match &mut self.kind {
             Kind::InPlace(_) => Ok(None),
-            Kind::CheckedOut(site) => site.open(&self.call, control).await,
+            Kind::CheckedOut(site) => site.open(&self.call, access, control).await,
         }
+    }
+
+    /// Whether the workspace's path is a link to files that other calls read too, as it may be until the first write.
+    pub(crate) fn borrows_files(&self) -> bool {
+        matches!(&self.kind, Kind::CheckedOut(site) if site.borrows_files())
     }
 
     /// Makes the files outlast this worker. If they have changed, it gives what to save with the step that changed them.

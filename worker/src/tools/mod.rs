@@ -107,7 +107,7 @@ pub(crate) struct Toolbox {
 impl Toolbox {
     pub(crate) fn new(host: Arc<Host>, scope: ToolScope, lease: Arc<dyn LeaseHandle>) -> Self {
         let limits = Limits::new(&scope.limits);
-        let gate = Arc::new(Gate { host, scope, policy: OnceLock::new() });
+        let gate = Gate::new(host, scope);
         Self { gate, limits, lease, background: bash::Background::default(), extras: None }
     }
 
@@ -152,6 +152,12 @@ impl Toolbox {
         Ok(ToolOutput { text: output::capped(reply.unwrap_or_else(|error| error)), is_error, image })
     }
 
+    /// For when the workspace's path is about to lead somewhere else.
+    pub(crate) fn forget_paths(&mut self) {
+        let Gate { host, scope, .. } = &*self.gate;
+        self.gate = Gate::new(host.clone(), scope.clone());
+    }
+
     /// As dropping it, but off the async threads.
     pub(crate) async fn close(self) {
         self.background.kill().await;
@@ -192,7 +198,7 @@ impl Toolbox {
 /// Runs one command of the user's as an agent's would be run, for up to an hour. The error is its output.
 pub(crate) async fn run_command(host: Arc<Host>, scope: ToolScope, command: &str) -> Result<(), String> {
     let (limits, background) = (Limits::new(&scope.limits), bash::Background::default());
-    let gate = Arc::new(Gate { host, scope, policy: OnceLock::new() });
+    let gate = Gate::new(host, scope);
     let arguments = Arguments::new(&serde_json::json!({ "command": command, "timeout": 3600 }))?;
     let reply = bash::bash(&gate, &limits, &background, &arguments).await;
     background.kill().await;
@@ -239,6 +245,10 @@ struct Call<'a> {
 }
 
 impl Gate {
+    fn new(host: Arc<Host>, scope: ToolScope) -> Arc<Self> {
+        Arc::new(Self { host, scope, policy: OnceLock::new() })
+    }
+
     async fn pass<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Call<'_>) -> Result<T, String> + Send + 'static,

@@ -5,6 +5,7 @@
 
 use std::{
     fs,
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -45,7 +46,7 @@ struct State {
     commit: Oid,
     submodules: Vec<PathBuf>,
     is_set_up: bool,
-    /// No call that could write has had it.
+    /// Nothing that could write has run in it.
     is_untouched: bool,
 }
 
@@ -59,7 +60,7 @@ impl Checkout {
     }
 
     /// Makes the files those of `edits`, keeping ignored ones. Says whether the setup command is still to be run.
-    pub(super) fn fill(&mut self, edits: &Edits, read_only: bool, has_setup: bool) -> Result<bool> {
+    pub(super) fn fill(&mut self, edits: &Edits, has_setup: bool) -> Result<bool> {
         let commit = id(if edits.commit.is_empty() { &edits.base } else { &edits.commit })?;
         let is_fresh = edits.commit.is_empty();
         let recycled = self.state.take().filter(|was| was.is_set_up).and_then(|was| match was.is_untouched {
@@ -68,8 +69,23 @@ impl Checkout {
         });
         let is_set_up = recycled.is_some() || !has_setup;
         let submodules = recycled.map_or_else(|| self.create(edits, commit), Ok)?;
-        self.state = Some(State { commit, submodules, is_set_up, is_untouched: read_only && is_fresh });
+        self.state = Some(State { commit, submodules, is_set_up, is_untouched: is_fresh });
         Ok(!is_set_up)
+    }
+
+    pub(super) fn touch(&mut self) {
+        if let Some(state) = &mut self.state {
+            state.is_untouched = false;
+        }
+    }
+
+    pub(super) fn link_to(&mut self, target: &Path) -> Result<()> {
+        self.state = None;
+        if fs::read_link(self.files()).is_ok_and(|known| known == target) {
+            return Ok(());
+        }
+        files::remove_folder(&self.folder)?;
+        fs::create_dir_all(&self.folder).and_then(|()| symlink(target, self.files())).cannot("create", &self.folder)
     }
 
     fn create(&mut self, edits: &Edits, commit: Oid) -> Result<Vec<PathBuf>> {

@@ -52,7 +52,6 @@ pub(crate) struct Desk {
     run: Arc<RunFiles>,
     checkout: Arc<AsyncMutex<Checkout>>,
     was_used: bool,
-    read_only: bool,
     opened: OnceCell<()>,
 }
 
@@ -75,7 +74,7 @@ impl RunFiles {
             let checkout = Checkout::new(folder, self.mirror.folder.clone(), self.snapshot.clone());
             (checkout.files(), Arc::new(AsyncMutex::new(checkout)), false)
         });
-        let desk = Arc::new(Desk { files, run: self.clone(), checkout, was_used, read_only, opened: OnceCell::new() });
+        let desk = Arc::new(Desk { files, run: self.clone(), checkout, was_used, opened: OnceCell::new() });
         if is_shared {
             desks.shared.retain(|_, desk| desk.strong_count() > 0);
             desks.shared.insert(edits.base.clone(), Arc::downgrade(&desk));
@@ -116,16 +115,27 @@ impl RunFiles {
 }
 
 impl Desk {
-    pub(crate) fn is_open(&self) -> bool {
-        self.opened.initialized()
+    pub(crate) fn has_files(&self) -> bool {
+        self.was_used || self.opened.initialized()
+    }
+
+    /// Has this desk's path show another's files, until it is opened itself.
+    pub(crate) async fn link_to(&self, other: &Self) -> Result<()> {
+        let target = other.files.clone();
+        self.with(move |checkout| checkout.link_to(&target)).await
+    }
+
+    /// Must come between opening it and any write to its files.
+    pub(crate) async fn touch(&self) {
+        self.checkout.lock().await.touch();
     }
 
     /// Puts the files there, unless that has been done. `setup` is awaited if the folder is a new one.
     pub(crate) async fn open(&self, edits: &Edits, setup: Option<impl Future<Output = Result<()>>>) -> Result<()> {
         let fill = async {
             self.run.mirror.fetch(&self.run.snapshot, &commits_in(edits)?).await?;
-            let (wanted, read_only, has_setup) = (edits.clone(), self.read_only, setup.is_some());
-            let needs_setup = self.with(move |checkout| checkout.fill(&wanted, read_only, has_setup)).await?;
+            let (wanted, has_setup) = (edits.clone(), setup.is_some());
+            let needs_setup = self.with(move |checkout| checkout.fill(&wanted, has_setup)).await?;
             if let Some(setup) = setup.filter(|_| needs_setup) {
                 setup.await?;
                 let edits = edits.clone();
@@ -162,7 +172,7 @@ impl Desk {
 
 impl Drop for Desk {
     fn drop(&mut self) {
-        let has_files = self.was_used || self.is_open();
+        let has_files = self.has_files();
         let desk = (self.files.clone(), self.checkout.clone(), has_files);
         let free = &mut locked(&self.run.desks).free;
         if has_files { free.push_back(desk) } else { free.push_front(desk) }

@@ -49,6 +49,7 @@ impl<'a> Team<'a> {
 
 async fn open(desk: &Desk, edits: &Edits) {
     desk.open(edits, None::<Ready<Result<()>>>).await.unwrap();
+    desk.touch().await;
 }
 
 #[tokio::test]
