@@ -153,7 +153,7 @@ def restart(binary: Path) -> Sample:
 
 
 def rows(binary: Path) -> list[Row]:
-    team, local, copies, peer = "Convoke team", "Convoke local", "Convoke team, snapshot", "omp acp"
+    team, local, copies, peer = "Convoke team", "Convoke local", "Convoke snapshot", "omp acp"
     ours: dict[str, Hosting] = {
         team: partial(convoke_host, binary, "team", "shared"),
         local: partial(convoke_host, binary, "local", "shared"),

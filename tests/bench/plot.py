@@ -6,7 +6,7 @@ from figures import FIGURES, Result
 from report import quantity
 
 COLUMNS, WIDTH, GAP = 3, 290, 14
-HEADING, BAR_PITCH, LABELS, LONGEST = 46, 22, 104, 120
+HEADING, BAR_PITCH, LABELS, LONGEST = 46, 22, 116, 110
 OURS, THEIRS, INK, FAINT = "#2563eb", "#a3aab5", "#1f2328", "#59636e"
 
 
