@@ -26,6 +26,19 @@ fn a_shallow_clone_is_not_reviewed_as_if_every_file_were_new() {
 }
 
 #[test]
+fn a_key_that_was_pasted_badly_fails_the_run_and_is_named() {
+    let project = Project::new();
+    for key in ["sk-abc…", "sk-abc\ndef"] {
+        project.set_env("LOCAL_KEY", key);
+        let run = project.run("return agent('a')", &[], 1);
+        assert_eq!(run["error"]["code"], "PROVIDER_AUTH_FAILED");
+        assert_has(run["error"]["message"].as_str().unwrap(), "the key in LOCAL_KEY has");
+    }
+    project.set_env("LOCAL_KEY", " sk-abc\r\n");
+    project.run("return agent('a')", &[], 0);
+}
+
+#[test]
 fn args_come_from_a_pipe() {
     let project = Project::new();
     let input = || File::open(project.write("../args.json", "\u{feff}[\"a\",\r\n\"b\"]")).unwrap();

@@ -130,13 +130,15 @@ impl Providers {
             let message = format!("{model} names an unknown provider. Add [providers.{name}], or use one of {known}");
             Failure::new(ErrorCode::ModelNotFound, message)
         })?;
-        match provider.missing_key() {
-            None => Ok(provider),
-            Some(variable) => {
-                let message = format!("{model} needs a key, and {variable} is not set");
-                Err(Failure { session_intact: true, ..Failure::new(ErrorCode::ProviderAuthFailed, message) })
+        let is_garbled = |key: &String| key.contains(|it: char| !it.is_ascii() || it.is_ascii_control());
+        let message = match (&provider.key_variable, &provider.key) {
+            (Some(variable), None) => format!("{model} needs a key, and {variable} is not set"),
+            (Some(variable), Some(key)) if is_garbled(key) => {
+                format!("the key in {variable} has a line break or a character that is not ASCII. Copy it again")
             }
-        }
+            _ => return Ok(provider),
+        };
+        Err(Failure { session_intact: true, ..Failure::new(ErrorCode::ProviderAuthFailed, message) })
     }
 
     pub(crate) fn facts(&self, model: &Model) -> ModelFacts {
