@@ -127,3 +127,30 @@ fn edits_that_a_retry_did_without_are_applied_only_by_name() {
     team.convoke(&["apply", id(&run), "--agent", "1"], 0);
     assert_eq!(team.read("a.txt"), "half\n");
 }
+
+#[test]
+fn agents_read_one_checkout_until_they_write_and_then_see_only_their_own_edits() {
+    let team = Team::new();
+    let _worker = team.worker("one", &[]);
+    let (all_have_read, edit_is_made) = (Gate::new(), Gate::new());
+    let (first, second) = (all_have_read.clone(), edit_is_made.clone());
+    team.model.script(move |request| {
+        let folder = request.raw.split("Working directory: ").nth(1).unwrap().split('\\').next().unwrap();
+        let read = || Reply::call("read", json!({ "path": format!("{folder}/a.txt") }));
+        match request.tag.as_str() {
+            "n0" => request.steps(&[read(), bash("echo edit > a.txt").after(&first), read()]),
+            _ => request.steps(&[read(), read().after(&second)]),
+        }
+    });
+    let run_id = team.detach(&format!("return {}", fan_out(3)), &[]);
+    team.model.wait_for(6);
+    let files = files_in(&team, &team.root.join("one/convoke/checkouts"));
+    assert_eq!(files.lines().filter(|path| path.ends_with("/a.txt")).count(), 1, "{files}");
+    all_have_read.open();
+    team.model.wait_for(8);
+    edit_is_made.open();
+
+    assert_eq!(team.settled(&run_id)["result"], json!(["1\tedit\n", "1\tneedle\n", "1\tneedle\n"]));
+    team.convoke(&["apply", &run_id], 0);
+    assert_eq!(team.read("a.txt"), "edit\n");
+}
