@@ -12,8 +12,6 @@ use crate::run::Stopwatch;
 const NAME: &str = "stretches";
 const LONG_STRETCH: Duration = Duration::from_millis(300);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
-/// Once it has hosted this many runs at once, a server does without huge pages.
-const CROWD: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Stretches(Mutex<Watched>);
@@ -27,13 +25,7 @@ struct Watched {
 
 impl Stretches {
     pub(super) fn watch(&self, run_id: &str, stopwatch: Weak<Stopwatch>) {
-        let hosted = &mut self.watched().hosted;
-        hosted.insert(run_id.into(), stopwatch);
-        if hosted.len() == CROWD {
-            // They save a large run some page faults, but triple what each thread's own heap takes up.
-            #[cfg(target_os = "linux")]
-            rustix::thread::disable_transparent_huge_pages(true).ok();
-        }
+        self.watched().hosted.insert(run_id.into(), stopwatch);
     }
 
     fn long_ones(&self) -> BTreeSet<String> {
