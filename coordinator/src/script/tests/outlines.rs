@@ -39,7 +39,7 @@ fn calls_nest_under_phases_and_constructs() {
 fn a_scripts_own_names_are_not_ours() {
     let body =
         "verify(1); function verify() {} { const agent = f; agent('a') } (gate => gate())(); x.agent('b'); agent('c')";
-    assert_eq!(sketch(&outline(&script(body)).unwrap().nodes), "agent");
+    assert_eq!(sketch(&outline(&script(body)).unwrap().1.nodes), "agent");
 }
 
 #[test]
