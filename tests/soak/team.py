@@ -11,12 +11,11 @@ from pathlib import Path
 
 META = 'export const meta = { name: "soak", description: "A test load" };\n'
 PLAY = "const play = (steps, options) => agent(`<steps>${JSON.stringify(steps)}</steps>`, options);\n"
-KEEP_RUNS = 20
 
 
 class Team:
     def __init__(self, binary: Path, root: Path, config: str) -> None:
-        self.binary, self.root, self.config = binary, root, f"keep_runs = {KEEP_RUNS}\n{config}"
+        self.binary, self.root, self.config = binary, root, config
         self.repo = root / "repo"
         self.processes: dict[str, subprocess.Popen[str]] = {}
         self.env = {"PATH": os.environ["PATH"], "CONVOKE_TOKEN": os.urandom(16).hex()}
@@ -61,9 +60,9 @@ class Team:
             self.processes[name] = subprocess.Popen(command, cwd=env["HOME"], env=env, text=True, **pipes)
         return self.processes[name]
 
-    def client(self, *arguments: str) -> subprocess.Popen[str]:
+    def client(self, *arguments: str, as_json: bool = True) -> subprocess.Popen[str]:
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [self.binary, *arguments, "--json"]
+        command = [self.binary, *arguments, *["--json"] * as_json]
         return subprocess.Popen(command, cwd=self.repo, env=self.environment("client"), text=True, **pipes)
 
     def convoke(self, *arguments: str, script: str = "", code: int = 0) -> dict:

@@ -83,16 +83,20 @@ impl RunFiles {
     }
 
     /// Those of `paths` that `commit` has. They must be the same each time.
-    pub(crate) async fn preview(&self, commit: &str, paths: impl FnOnce() -> Vec<String>) -> Result<Preview> {
+    pub(crate) async fn preview(
+        self: &Arc<Self>,
+        commit: &str,
+        paths: impl FnOnce() -> Vec<String>,
+    ) -> Result<Preview> {
         let mut last = self.preview.lock().await;
         if let Some((_, preview)) = last.as_ref().filter(|(of, _)| of == commit) {
             return Ok(preview.clone());
         }
         let request = ReadFilesRequest { store: self.snapshot.store.clone(), commit: commit.into(), paths: paths() };
-        let (found, folder) = (self.mirror.link.read_files(request).await?.files, self.folder.clone());
+        let (found, run) = (self.mirror.link.read_files(request).await?.files, self.clone());
         let preview = blocking(move || {
-            let preview =
-                fs::create_dir_all(&folder).and_then(|()| TempDir::new_in(&folder)).cannot("create", &folder)?;
+            let folder = &run.folder;
+            let preview = fs::create_dir_all(folder).and_then(|()| TempDir::new_in(folder)).cannot("create", folder)?;
             for (path, content) in found {
                 if !Path::new(&path).components().all(|part| matches!(part, Component::Normal(_))) {
                     return Err(WorkspaceError::ForbiddenPath(path.into()));
@@ -163,10 +167,15 @@ impl Desk {
         Ok(commit.to_string())
     }
 
-    /// The lock goes with the work, which runs on even if nobody waits for it any more.
+    /// The work runs on even if nobody waits for it any more. So the lock goes with it, and so does a hold on the run's
+    /// folder, which could not be removed while it is being written to.
     async fn with<T: Send + 'static>(&self, work: impl FnOnce(&mut Checkout) -> T + Send + 'static) -> T {
-        let mut checkout = self.checkout.clone().lock_owned().await;
-        blocking(move || work(&mut checkout)).await
+        let (mut checkout, run) = (self.checkout.clone().lock_owned().await, self.run.clone());
+        blocking(move || {
+            let _held = run;
+            work(&mut checkout)
+        })
+        .await
     }
 }
 

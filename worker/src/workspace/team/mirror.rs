@@ -55,6 +55,11 @@ impl Mirror {
         Self { folder, store, link, contents: Arc::default() }
     }
 
+    /// A fetch may outlast the call that began it.
+    pub(super) fn is_fetching(&self) -> bool {
+        self.contents.try_lock().is_err()
+    }
+
     pub(super) fn is_large(&self) -> bool {
         self.contents.try_lock().is_ok_and(|contents| contents.bytes >= LARGE_BYTES)
     }

@@ -144,7 +144,7 @@ impl Checkouts {
 
     fn drop_mirrors(&self) {
         let is_spare = |_: &String, (mirror, seen): &mut (Arc<Mirror>, Instant)| {
-            if Arc::strong_count(mirror) > 1 {
+            if Arc::strong_count(mirror) > 1 || mirror.is_fetching() {
                 *seen = Instant::now();
                 return false;
             }
@@ -159,6 +159,10 @@ async fn janitor(checkouts: Weak<Checkouts>) {
     loop {
         tokio::time::sleep(ASK_EVERY).await;
         let Some(checkouts) = checkouts.upgrade() else { return };
+        // Every run has a mirror. With nothing to do, it must not keep the runtime's spare threads from ending.
+        if locked(&checkouts.held).mirrors.is_empty() {
+            continue;
+        }
         let idle = checkouts.idle_runs();
         let mut finished = Vec::new();
         if !idle.is_empty() {
