@@ -125,3 +125,27 @@ fn unseal(sealed: &[u8]) -> Result<&[u8], Damage> {
     let intact = sealed.split_last_chunk().filter(|(bytes, sum)| crc32fast::hash(bytes).to_le_bytes() == **sum);
     intact.map(|(bytes, _)| bytes).ok_or_else(|| "a stored value does not match its checksum".into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::suite::notice;
+
+    #[test]
+    fn fuzz_a_changed_row_is_damage_and_never_other_records() {
+        let records = vec![notice("first"), notice("second".repeat(20))];
+        let row = pack(0, records.clone()).next().unwrap();
+        let read = |outlines: &[u8], payloads: &[u8]| {
+            let mut reader = Reader::new(0..u64::MAX);
+            reader.take_row(row.end, outlines, Some(payloads)).map(|()| reader.finish()).ok()
+        };
+        assert_eq!(read(&row.outlines, &row.payloads).unwrap(), records);
+        convoke_test_fuzz::bytes(3_000, &[&row.outlines, &row.payloads], &[], |bytes| {
+            for found in [read(bytes, &row.payloads), read(&row.outlines, bytes)] {
+                assert!(found.is_none_or(|found| found == records));
+            }
+            // Damage from before the checksum was taken cannot always be seen, but must not bring the reader down.
+            assert!(read(&seal(bytes.to_vec()), &row.payloads).is_none_or(|found| found.len() == records.len()));
+        });
+    }
+}

@@ -28,3 +28,6 @@ pub use providers::{
 pub use sandbox::{Host as SandboxHost, Leeway, is_inside_agent};
 pub use tools::{McpServerConfig, SharedTools, WebConfig};
 pub use worker::{Worker, WorkerConfig};
+
+/// For the threads that run jobs. Compiling a script's schema recurses, and an overflow would end every job of the process.
+pub const STACK_BYTES: usize = 16 << 20;

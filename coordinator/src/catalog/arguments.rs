@@ -209,6 +209,24 @@ mod tests {
     }
 
     #[test]
+    fn fuzz_any_words_bind_once_and_for_all_or_are_refused() {
+        let declared = [
+            "",
+            "parameters: { n: { type: 'number', default: 1 }, on: { type: 'boolean' } }",
+            "parameters: { topic: { required: true, words: 'all' }, n: { type: 'array', words: 'rest' } }",
+            "parameters: { topic: { words: 'first' }, n: 1, on: null, d: { type: 'diff', default: '' } }",
+        ];
+        let samples =
+            ["fix the parser n=3 on=true", r#""two words" a,b n=[1,2] topic='x y'"#, r#"{"topic":"a","n":"2"}"#];
+        convoke_test_fuzz::texts(100, &samples, &["n=", "topic=", "_raw=", "_=", "d=", "=", "\"\""], |text| {
+            for parameters in declared {
+                bound(parameters, &text.split(' ').collect::<Vec<_>>(), None);
+                bound(parameters, &[], Some(serde_json::from_str(text).unwrap_or_else(|_| text.into())));
+            }
+        });
+    }
+
+    #[test]
     fn without_parameters_words_are_a_string_until_one_is_a_pair() {
         assert_eq!(bound("", &[], None), Value::Null);
         assert_eq!(bound("", &["why is x=1", "https://a.test/?q=2"], None), "why is x=1 https://a.test/?q=2");

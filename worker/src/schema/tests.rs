@@ -193,3 +193,36 @@ fn a_union_at_the_root_is_offered_as_one_object() {
     let list = json!({ "type": "array", "items": {} });
     assert_eq!((offered, lossy), (json!({ "type": "object", "properties": { "a": list, "b": list } }), true));
 }
+
+#[test]
+fn fuzz_an_answer_is_recovered_after_any_prose_and_nothing_unfit_ever_is() {
+    let schema = holding(json!({ "type": "array", "items": { "type": "integer" } }));
+    let samples = [
+        "Here: {\"v\": [1, \"2\"]} and {not json} \"quoted {\" done",
+        "```json\n{\"name\": \"structured_output\", \"arguments\": {\"v\": \"[3]\"}}\n```\nUse {a: {b}}.",
+    ];
+    convoke_test_fuzz::texts(3_000, &samples, &["{\"v\":", "```", "{\"a\":\""], |prose| {
+        assert!(schema.recover(prose).is_none_or(|value| schema.check(&value).is_ok()));
+        assert_eq!(schema.recover(&format!("{prose}\n```json\n{{\"v\": [7]}}\n```")), Some(json!({ "v": [7] })));
+    });
+}
+
+#[test]
+fn fuzz_any_schema_is_refused_or_can_be_offered_and_sampled() {
+    let samples = [
+        r##"{"type":"object","required":["a","b"],"properties":{"a":{"type":"array","minItems":2,"uniqueItems":true,"items":{"type":"integer","minimum":1,"maximum":9,"multipleOf":2}},"b":{"$ref":"#/$defs/b"}},"$defs":{"b":{"anyOf":[{"$ref":"#"},{"type":"null"}]}}}"##,
+        r#"{"required":["a"],"allOf":[{"properties":{"a":{"type":"string","minLength":3,"pattern":"^[a-c]{2,4}(x|y)+$"}}},{"oneOf":[{"minProperties":1},{"enum":[1]}]}]}"#,
+    ];
+    let words = ["9", "99999999", "0.", r##""$ref":"#","##, r#""not":{},"#, r#""const":0,"#, r#""items":[],"#];
+    let check = |text: &str| {
+        let Ok(schema) = Schema::new(text) else { return };
+        assert!([Dialect::Common, Dialect::Gemini].into_iter().all(|dialect| schema.offer(dialect).0.is_object()));
+        assert!(schema.sample().ok().is_none_or(|json| schema.check(&serde_json::from_str(json).unwrap()).is_ok()));
+        assert!(schema.rescue(json!({ "a": "[2, 4]", "b": "null" })).is_none_or(|it| schema.check(&it).is_ok()));
+    };
+    let fuzz = move || {
+        check(&json!({ "pattern": format!("a{}", "+".repeat(200)) }).to_string());
+        convoke_test_fuzz::texts(3_000, &samples, &words, check);
+    };
+    std::thread::Builder::new().stack_size(crate::STACK_BYTES).spawn(fuzz).unwrap().join().unwrap();
+}

@@ -93,3 +93,23 @@ fn aliases_and_nesting_are_never_expanded() {
         assert_eq!(defined(&format!("{matter}tools: Read")).tools.allowed, ["Read"]);
     }
 }
+
+#[test]
+fn fuzz_no_text_around_a_restriction_makes_it_vanish() {
+    let samples = [
+        "name: a\ndescription: Use it: always\nmodel: opus\n",
+        "description: |\n  Two\n  lines\ndisallowedTools:\n  - Edit\n  - \"Bash(a, b:*)\"\n",
+        "hooks: { a: [&x 1, *x] }\neffort: high # why\nreadOnly: true\n",
+    ];
+    let words = ["---\n", "<!--", "-->", "\n  ", "\n- ", ": ", "&a ", "*a", "? ", "!!str ", "tools", "...\n"];
+    convoke_test_fuzz::texts(1_500, &samples, &words, |matter| {
+        let text = format!("---\n{matter}\n---\nBe strict.\n");
+        let from_windows = text.replace("\r\n", "\n").replace('\r', "\n").replace('\n', "\r\n");
+        assert_eq!(parse(&from_windows).definition, parse(&text).definition);
+
+        let restricted = format!("---\ntools: Read\n{matter}\n---\nBe strict.\n");
+        if let Ok(agent) = parse(&restricted).definition {
+            assert!(agent.tools.allowed.iter().any(|tool| tool.starts_with("Read")), "{agent:?}");
+        }
+    });
+}

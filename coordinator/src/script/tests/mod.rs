@@ -5,6 +5,7 @@ mod calls;
 mod combinators;
 mod endings;
 mod envelope;
+mod fuzz;
 mod limits;
 mod outlines;
 
