@@ -125,6 +125,17 @@ async fn a_page_that_takes_too_long_to_parse_is_given_up() {
     assert!(read.unwrap_err().contains("too tangled"));
 }
 
+#[test]
+fn a_parse_ends_when_nobody_waits_for_it_or_its_tree_is_huge() {
+    let (url, pieces) = (parse_url("http://a.test/").unwrap(), std::cell::Cell::new(0));
+    let read =
+        |html: String, is_wanted: &dyn Fn() -> bool| page::readable(html.as_bytes(), "text/html", &url, is_wanted);
+    assert!(read("<div>".repeat(1 << 20), &|| pieces.replace(pieces.get() + 1) < 5).is_err());
+    assert_eq!(pieces.get(), 6);
+    let left_open: String = (0..200).map(|id| format!("<b id={id}>")).collect();
+    assert!(read(format!("<p>{left_open}{}", "<p>x".repeat(1 << 20)), &|| true).unwrap_err().contains("too tangled"));
+}
+
 #[tokio::test]
 async fn every_service_is_asked_in_its_own_way_and_answers_alike() {
     let result = |snippet: &str| json!([{ "title": "A title", "url": "https://a.test/?x=1", snippet: "Some\nwords" }]);
