@@ -10,6 +10,7 @@ mod lease;
 mod lock;
 mod owned_run;
 mod pools;
+mod reserve;
 mod saves;
 mod schema;
 #[cfg(test)]
@@ -35,6 +36,7 @@ use self::{
     fleet::OwnWorker,
     lock::RunLock,
     owned_run::EmbeddedRun,
+    reserve::Reserve,
 };
 use crate::{
     Detail, Inbound, Lease, OwnedRun, Result, RunFilter, Runs, SharedState, StoreError, StoredRun, Versioned, blocking,
@@ -51,6 +53,7 @@ pub struct EmbeddedStore(Arc<Shared>);
 struct Shared {
     database: Database,
     saves: saves::Saves,
+    reserve: Reserve,
     locks: PathBuf,
     ready: mpsc::UnboundedSender<Lease>,
     claims: tokio::sync::Mutex<mpsc::UnboundedReceiver<Lease>>,
@@ -72,11 +75,14 @@ impl EmbeddedStore {
         let locks = folder.join("locks");
         // Transcripts hold source code and command output, so only their owner may look.
         DirBuilder::new().recursive(true).mode(0o700).create(&locks).map_err(|error| io_error(&locks, &error))?;
-        let database = Database::open(folder.join("convoke.db"))?;
+        let reserve = Reserve::in_folder(folder);
+        let database = reserve.spend_on(|| Database::open(folder.join("convoke.db")))?;
+        reserve.hold();
         let (ready, claims) = mpsc::unbounded_channel();
         let shared = Arc::new(Shared {
             database,
             saves: saves::Saves::default(),
+            reserve,
             locks,
             ready,
             claims: claims.into(),
@@ -126,10 +132,10 @@ impl Runs for EmbeddedStore {
             let Some(lock) = RunLock::acquire(&store.lock_path(&run_id))? else { return Ok(None) };
             let length = store.0.database.write(|db| {
                 db.execute("DELETE FROM commands WHERE run = ?", [key])?;
-                journal::length(db, key)
+                // The last owner may have deleted the run just now.
+                journal::run_key(db, &run_id)?.filter(|&now| now == key).map(|key| journal::length(db, key)).transpose()
             })?;
-            // An empty journal means that the last owner deleted the run just now.
-            Ok((length > 0).then(|| EmbeddedRun::boxed(store.clone(), run_id, key, length, lock)))
+            Ok(length.map(|length| EmbeddedRun::boxed(store.clone(), run_id, key, length, lock)))
         })
         .await
     }

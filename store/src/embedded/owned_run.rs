@@ -10,11 +10,11 @@ use std::{
 };
 
 use convoke_proto::{Job, JobReport, JobSignal};
-use rusqlite::params;
+use rusqlite::{Connection, params};
 use tokio::sync::mpsc;
 
 use super::{
-    EmbeddedStore, Presence, journal,
+    EmbeddedStore, Presence, Shared, journal,
     lease::{self, EmbeddedLease},
     lock::RunLock,
 };
@@ -110,16 +110,32 @@ impl OwnedRun for EmbeddedRun {
         Ok(arrived)
     }
 
+    /// The run goes in one small commit, which the reserve has room for. Its bulk may have to wait for a later deletion.
     fn delete(self: Box<Self>) -> Result<()> {
-        self.store.0.database.write(|db| {
-            for table in ["transcripts", "shared", "commands"] {
-                db.execute(&format!("DELETE FROM {table} WHERE run = ?"), [self.key])?;
-            }
-            db.execute("DELETE FROM runs WHERE key = ?", [self.key])?;
-            journal::delete(db, self.key)
+        let Shared { database, reserve, .. } = &*self.store.0;
+        reserve.spend_on(|| {
+            database.write(|db| {
+                db.execute("DELETE FROM runs WHERE key = ?", [self.key])?;
+                db.execute("INSERT INTO state (name, version, bytes) VALUES ('deleted:' || ?1, ?1, x'')", [self.key])
+            })
         })?;
+        if let Err(error) = database.write(sweep) {
+            tracing::debug!(%error, "a deleted run's rows stay for now");
+        }
         self.lock.remove_file()
     }
+}
+
+/// Removes what deleted runs have left. A run's key is never used again.
+fn sweep(db: &Connection) -> rusqlite::Result<()> {
+    let mut deleted = db.prepare("DELETE FROM state WHERE name GLOB 'deleted:*' RETURNING version")?;
+    for run in deleted.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<Vec<i64>>>()? {
+        for table in ["transcripts", "shared", "commands"] {
+            db.execute(&format!("DELETE FROM {table} WHERE run = ?"), [run])?;
+        }
+        journal::delete(db, run)?;
+    }
+    Ok(())
 }
 
 impl Drop for EmbeddedRun {
