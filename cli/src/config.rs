@@ -26,6 +26,9 @@ use crate::{
 };
 
 const KEEP_RUNS: u32 = 300;
+/// Each has a thread and, in a team, one of the 10,000 connections that Redis takes by default.
+const MAX_LIVE_RUNS: u32 = 5_000;
+pub(crate) const MAX_SETTINGS_BYTES: usize = 16 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Folders {
@@ -39,14 +42,21 @@ impl Folders {
             let home = path::absolute(home).map_err(|error| Error::refused(format!("CONVOKE_HOME: {error}")))?;
             return Ok(Self { config: home.clone(), state: home });
         }
-        let platform = etcetera::choose_base_strategy()
-            .map_err(|_| Error::refused("there is no home folder to keep runs in. Set CONVOKE_HOME to a folder"))?;
-        Ok(Self { config: platform.config_dir().join("convoke"), state: platform.data_dir().join("convoke") })
+        Self::usual()
+            .ok_or_else(|| Error::refused("there is no home folder to keep runs in. Set CONVOKE_HOME to a folder"))
     }
 
-    /// What agents must not see.
+    fn usual() -> Option<Self> {
+        let platform = etcetera::choose_base_strategy().ok()?;
+        Some(Self { config: platform.config_dir().join("convoke"), state: platform.data_dir().join("convoke") })
+    }
+
+    /// What agents must not see. With `CONVOKE_HOME`, the usual folders may still hold this user's runs and tokens.
     pub(crate) fn private(&self) -> Vec<PathBuf> {
         let mut folders = vec![self.config.clone(), self.state.clone()];
+        folders
+            .extend(Self::usual().into_iter().flat_map(|usual| [usual.config, usual.state]).filter(|it| it.is_dir()));
+        folders.sort();
         folders.dedup();
         folders
     }
@@ -130,6 +140,7 @@ struct LimitsConfig {
     #[serde(deserialize_with = "count")]
     output_budget: Option<u64>,
     max_cost: Option<f64>,
+    max_live_runs: Option<NonZeroU32>,
     script_memory_mb: Option<NonZeroU32>,
     total_script_memory_mb: Option<NonZeroU32>,
     #[serde(deserialize_with = "millis")]
@@ -138,13 +149,15 @@ struct LimitsConfig {
 
 impl Config {
     pub(crate) fn load(folders: &Folders) -> Result<Self, Error> {
-        Ok(Self { omp: OmpSettings::load(&folders.user()), ..Self::load_own(folders)? })
+        let (own, omp) = (Self::load_own(folders)?, OmpSettings::load(&folders.user()));
+        omp.check_guards(own.limits.token_budget.is_some(), own.exclude_tools.is_some()).map_err(Error::refused)?;
+        Ok(Self { omp, ..own })
     }
 
     /// Without omp's settings.
     pub(crate) fn load_own(folders: &Folders) -> Result<Self, Error> {
         let path = folders.config_file();
-        match convoke_coordinator::read_text(&path) {
+        match convoke_coordinator::read_text(&path, MAX_SETTINGS_BYTES) {
             Ok(text) => Self::parse(&text, &path),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
             Err(error) => Err(Error::refused(format!("cannot read {}: {error}", path.display()))),
@@ -277,6 +290,7 @@ impl Config {
             user_folders: folders.user(),
             excluded_tools,
             keep_runs: self.keep_runs.unwrap_or(KEEP_RUNS).max(1),
+            max_live_runs: self.limits.max_live_runs.map_or(MAX_LIVE_RUNS, NonZeroU32::get),
             mode: Mode::Local,
             runner_folders: Vec::new(),
         };

@@ -2,6 +2,8 @@
 
 use std::{
     collections::HashSet,
+    fs::{self, DirBuilder, Permissions},
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -29,7 +31,7 @@ pub(crate) struct Files {
 
 /// What a worker keeps on its machine.
 pub(crate) struct WorkerFiles {
-    host: Arc<SandboxHost>,
+    pub(crate) host: Arc<SandboxHost>,
     worktrees: Worktrees,
     checkouts: Arc<Checkouts>,
     private: Vec<PathBuf>,
@@ -37,6 +39,7 @@ pub(crate) struct WorkerFiles {
 
 impl WorkerFiles {
     pub(crate) fn new(folders: &Folders, key_variables: Vec<String>, link: Link) -> Self {
+        keep_private(&folders.state);
         let host = SandboxHost::new(folders.private(), key_variables).lending(Checkouts::lent_folder(&folders.state));
         let host = Arc::new(host);
         let checkouts = Checkouts::new(folders.state.clone(), link, host.clone());
@@ -62,6 +65,18 @@ impl WorkerFiles {
             slots: slots as usize,
             leeway,
         }
+    }
+}
+
+/// Makes one of Convoke's folders, or closes one that the user made, to the machine's other users: it will hold source
+/// code and transcripts. If that cannot be done, whatever writes there says so, or the folder is its owner's to guard.
+pub(crate) fn keep_private(folder: &Path) {
+    const STICKY: u32 = 0o1000;
+    match fs::metadata(folder).map(|about| about.permissions().mode()) {
+        Err(_) => drop(DirBuilder::new().recursive(true).mode(0o700).create(folder)),
+        // A sticky folder, such as /tmp, is meant for everyone.
+        Ok(mode) if mode & 0o077 == 0 || mode & STICKY != 0 => {}
+        Ok(mode) => drop(fs::set_permissions(folder, Permissions::from_mode(mode & !0o077))),
     }
 }
 

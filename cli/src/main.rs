@@ -10,6 +10,7 @@ mod files;
 mod local;
 mod logs;
 mod navigator;
+mod neighbours;
 mod omp_settings;
 mod probes;
 mod script_args;
@@ -70,5 +71,5 @@ fn runtime(serves: bool) -> std::io::Result<tokio::runtime::Runtime> {
     if !serves {
         builder.worker_threads(1);
     }
-    builder.enable_all().build()
+    builder.thread_stack_size(convoke_worker::STACK_BYTES).enable_all().build()
 }

@@ -14,6 +14,8 @@ use convoke_proto::{Limits, NATIVE_RUNNER};
 use serde_json::{Map, Value};
 
 const MAX_CONCURRENCY: u64 = 16;
+const BUDGET: &str = "defaultTokenBudget";
+const EXCLUDED: &str = "excludeSubagentTools";
 
 #[derive(Default)]
 pub(crate) struct OmpSettings {
@@ -27,6 +29,8 @@ pub(crate) struct OmpSettings {
     pub(crate) web: Web,
     /// What was left out, each with its file and line.
     pub(crate) problems: Vec<String>,
+    /// The budget or the excluded tools, where they were left out: each key with its problem.
+    unread_guards: Vec<(&'static str, String)>,
 }
 
 /// `web.*`, overridden by `OMP_WORKFLOW_WEB` and its two companions. What is absent was not set.
@@ -67,6 +71,17 @@ impl OmpSettings {
         settings
     }
 
+    /// A run must not go without a budget or an exclusion that the user has set, only because of a slip in the file.
+    pub(crate) fn check_guards(&self, has_own_budget: bool, has_own_exclusions: bool) -> Result<(), String> {
+        let is_replaced = |key| if key == BUDGET { has_own_budget } else { has_own_exclusions };
+        match self.unread_guards.iter().find(|(key, _)| !is_replaced(*key)) {
+            Some((key, problem)) => {
+                Err(format!("{problem}. Mend that, since runs would otherwise go without its {key}"))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Fills the gaps in `config`, and gives all that the user should know was left out.
     pub(crate) fn supply(mut self, config: &mut ControlConfig) -> Vec<String> {
         config.limits = config.limits.or(self.limits);
@@ -95,11 +110,16 @@ impl OmpSettings {
     }
 
     fn open(&mut self, path: PathBuf) -> Option<File> {
-        let problem = match convoke_coordinator::read_text(&path) {
+        let problem = match convoke_coordinator::read_text(&path, crate::config::MAX_SETTINGS_BYTES) {
             Ok(text) if text.trim().is_empty() => return None,
             Ok(text) => match serde_json::from_str(&text) {
                 Ok(fields) => return Some(File { path, text, fields }),
-                Err(error) => format!("{}:{}: {error}", path.display(), error.line()),
+                Err(error) => {
+                    let problem = format!("{}:{}: {error}", path.display(), error.line());
+                    let guards = [BUDGET, EXCLUDED].into_iter().filter(|key| text.contains(key));
+                    self.unread_guards.extend(guards.map(|key| (key, problem.clone())));
+                    problem
+                }
             },
             Err(error) if error.kind() == io::ErrorKind::NotFound || !path.exists() => return None,
             Err(error) => format!("{}: {error}", path.display()),
@@ -120,9 +140,7 @@ impl OmpSettings {
                 "defaultAgentTimeoutMs" => {
                     (or_null(u32::MAX.into()).map(|it| limits.agent_timeout_ms = it), "a number from 1, or null")
                 }
-                "defaultTokenBudget" => {
-                    (or_null(1 << 50).map(|it| limits.token_budget = it), "a number from 1, or null")
-                }
+                BUDGET => (or_null(1 << 50).map(|it| limits.token_budget = it), "a number from 1, or null"),
                 "defaultConcurrency" => {
                     (number(1.0).map(|it| limits.concurrency = Some(it.min(MAX_CONCURRENCY) as u32)), "a number from 1")
                 }
@@ -130,7 +148,7 @@ impl OmpSettings {
                     number(0.0).map(|it| limits.retries = Some(it.min(Limits::MAX_RETRIES.into()) as u32)),
                     "a number from 0",
                 ),
-                "excludeSubagentTools" => (names(value).map(|it| self.excluded_tools = it), "a list of names"),
+                EXCLUDED => (names(value).map(|it| self.excluded_tools = it), "a list of names"),
                 "web" => (value.is_object().then(|| self.web = Web::of(value)), "an object"),
                 _ => {
                     self.others.insert(key.clone(), value.clone());
@@ -139,6 +157,10 @@ impl OmpSettings {
             };
             if taken.is_none() {
                 self.problems.push(file.ignored(key, expected));
+                // A budget of 0, like `null` or `false`, plainly means none.
+                let means_none = value.is_null() || *value == false || written.is_some();
+                let guard = [BUDGET, EXCLUDED].into_iter().find(|guard| guard == key && !means_none);
+                self.unread_guards.extend(guard.map(|guard| (guard, file.fault(key, expected))));
             }
         }
     }
@@ -158,9 +180,13 @@ impl OmpSettings {
 
 impl File {
     fn ignored(&self, key: &str, expected: &str) -> String {
+        format!("{}, and is ignored", self.fault(key, expected))
+    }
+
+    fn fault(&self, key: &str, expected: &str) -> String {
         let key = Value::from(key).to_string();
         let line = self.text.lines().position(|line| line.contains(&key)).unwrap_or(0) + 1;
-        format!("{}:{line}: {key} must be {expected}, and is ignored", self.path.display())
+        format!("{}:{line}: {key} must be {expected}", self.path.display())
     }
 }
 

@@ -15,7 +15,8 @@ use crate::{
     client::Remote,
     config::{Config, Folders},
     exit::Error,
-    files::{Files, WorkerFiles, depot_in},
+    files::{Files, WorkerFiles, depot_in, keep_private},
+    neighbours,
 };
 
 /// Also gives the services that its workers need.
@@ -25,6 +26,9 @@ pub(crate) async fn coordinator(redis: &str, blobs: Option<&Path>) -> Result<(Co
     let blobs = blobs.map_or_else(|| Ok(folders.state.join("blobs")), path::absolute).map_err(Error::refused)?;
     let blobs = BlobFolder::open(&blobs)?;
     let store = RedisStore::open(redis, blobs.clone()).await?;
+    keep_private(&folders.state);
+    keep_private(blobs.path());
+    neighbours::announce(&store, &[folders.private(), vec![blobs.path().to_owned()]].concat()).await?;
     let depot = depot_in(blobs.path());
     let files = Files { depot: depot.clone(), here: None };
     let control = Control::new(Arc::new(store), Arc::new(files), ControlConfig { mode: Mode::Team, ..config });
@@ -43,6 +47,7 @@ pub(crate) async fn worker(
     let (config, providers) = config.split(&folders)?;
     let queue = RedisQueue::open(redis, BlobServiceClient::new(server.connection())).await?;
     let files = WorkerFiles::new(&folders, equipment.secret_variables(&providers), Link::new(server.connection()));
+    neighbours::keep_hidden(queue.clone(), files.host.clone()).await?;
     let (shared_roots, priced_models) = (Some(leeway.writable.clone()), providers.configured_prices());
     let settings = WorkerConfig { shared_roots, ..files.worker_config(providers, equipment, slots, leeway) };
     let mut worker = Worker::new(settings, Arc::new(queue.clone()));

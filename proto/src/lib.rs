@@ -6,12 +6,14 @@ mod fleet;
 mod payload;
 mod run;
 mod usage;
+mod versions;
 mod workspace;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use fleet::worker_for;
 pub use generated::*;
+pub use versions::{JOURNAL_FORMAT, Protocols};
 
 #[allow(clippy::all, clippy::unwrap_used, unreachable_pub)]
 mod generated {

@@ -48,9 +48,9 @@ impl From<StoreError> for Status {
             StoreError::Corrupt { .. } => Code::DataLoss,
             StoreError::Exists(_) => Code::AlreadyExists,
             StoreError::Unreachable { .. } => Code::Unavailable,
-            StoreError::Unfit(_) => Code::FailedPrecondition,
+            StoreError::Unfit(_) | StoreError::TooNew { .. } => Code::FailedPrecondition,
             StoreError::LeaseLost => Code::Aborted,
-            StoreError::TooNew { .. } | StoreError::Unusable { .. } => Code::Internal,
+            StoreError::Unusable { .. } => Code::Internal,
         };
         Self::new(code, error.to_string())
     }

@@ -89,6 +89,15 @@ impl Control {
         Self { signals, shutdown, suspended: false, timeout, spent: Duration::ZERO, messages: Vec::new() }
     }
 
+    /// Counts what the attempt's earlier jobs used of its time limit.
+    pub(crate) fn carry_on_from(&mut self, worked_ms: u64) {
+        self.spent = Duration::from_millis(worked_ms);
+    }
+
+    pub(crate) fn worked_ms(&self) -> u64 {
+        self.timeout.map_or(0, |_| self.spent.as_millis() as u64)
+    }
+
     /// Takes in the signals that are waiting, and fails on a cancellation.
     pub(crate) fn receive(&mut self) -> Result<(), Halt> {
         loop {

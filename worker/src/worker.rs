@@ -118,10 +118,12 @@ impl Worker {
         let session = async {
             let mut site = self.sites.of(&job, &spec, handle.clone());
             let (mut record, schemas) = (Record::new(&job, handle), &self.schemas);
+            control.carry_on_from(record.progress.worked_ms);
             let result = match spec.runner.as_str() {
                 NATIVE_RUNNER => self.native.run(&job, &spec, &mut control, &mut site, &mut record, schemas).await,
                 _ => Box::pin(self.acp.run(&job, &spec, &mut control, &mut site, &mut record, schemas)).await,
             };
+            record.progress.worked_ms = control.worked_ms();
             let (progress, result) = record.close(result).await;
             site.leave(progress, result, &mut control).await;
         };

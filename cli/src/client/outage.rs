@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use convoke_proto::{
-    GetRunRequest, ListWorkersRequest, Run, RunStatus, StartRunRequest, WatchRunRequest, WatchRunResponse,
+    GetRunRequest, ListWorkersRequest, Run, RunStatus, StartRunRequest, StopRunRequest, WatchRunRequest,
+    WatchRunResponse,
 };
 use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
 use tonic::{Code, Status};
@@ -12,8 +13,8 @@ use super::Client;
 
 /// How long a run is followed through an outage.
 const PATIENCE: Duration = Duration::from_secs(30 * 60);
-/// How long a start whose answer was lost is sent again.
-const START_PATIENCE: Duration = Duration::from_secs(60);
+/// How long a start or a stop whose answer was lost is sent again.
+const RESEND_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) enum News {
     Run(Box<WatchRunResponse>),
@@ -50,8 +51,18 @@ impl Client {
         // A server or a store that is down already is reported at once. After this, an outage may hide a start.
         self.list_workers(ListWorkersRequest {}).await?;
         let started =
-            Outage::new(START_PATIENCE).retry(|| self.start_run(request.clone())).await.map_err(may_have_started);
+            Outage::new(RESEND_PATIENCE).retry(|| self.start_run(request.clone())).await.map_err(may_have_started);
         Ok(started?.run.unwrap_or_default())
+    }
+
+    /// Stops a run, even if the coordinator that was asked dies first.
+    pub(crate) async fn stop_surely(&self, run_id: &str) -> Result<Run, Status> {
+        if self.remote().is_some() {
+            // As for a start, what is down already is reported at once.
+            self.list_workers(ListWorkersRequest {}).await?;
+        }
+        let stop = || self.stop_run(StopRunRequest { run_id: run_id.into() });
+        Ok(Outage::new(RESEND_PATIENCE).retry(stop).await?.run.unwrap_or_default())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{env, error::Error as StdError, fs, iter, path::Path, sync::Arc, time::Duration};
 
-use convoke_proto::control_service_client::ControlServiceClient;
+use convoke_proto::{Protocols, control_service_client::ControlServiceClient};
 use tonic::{
     Code, ConnectError, Request, Status,
     metadata::AsciiMetadataValue,
@@ -18,7 +18,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 const PING_EVERY: Duration = Duration::from_secs(2);
 const PING_TIMEOUT: Duration = Duration::from_secs(8);
 
-/// What a generated gRPC client needs: it adds the token, and reconnects by itself.
+/// What a generated gRPC client needs: it adds the token and our protocol, and reconnects by itself.
 pub(crate) type Connection = InterceptedService<Channel, Bearer>;
 
 #[derive(Clone)]
@@ -36,6 +36,8 @@ impl Interceptor for Bearer {
         if let Some(value) = &self.0 {
             request.metadata_mut().insert("authorization", value.clone());
         }
+        let protocols = Protocols::OURS.to_string().parse().expect("digits and a dash are fit for a header");
+        request.metadata_mut().insert(Protocols::HEADER, protocols);
         Ok(request)
     }
 }

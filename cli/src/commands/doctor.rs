@@ -126,8 +126,8 @@ impl Findings {
         if server.version == own {
             self.add("server", Level::Ok, format!("{kind}, version {own}"));
         } else {
-            let message = format!("{kind} of version {}, and this is {own}. Install the same", server.version);
-            self.add("server", Level::Warning, message);
+            // It would have refused the request if the two had no protocol in common.
+            self.add("server", Level::Ok, format!("{kind}, version {}, which works with this {own}", server.version));
         }
         let caller = server.caller.unwrap_or_default();
         let token = format!("{} has the role {}", caller.name, caller.role().name());

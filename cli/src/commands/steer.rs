@@ -3,7 +3,7 @@
 use convoke_coordinator::{export, json};
 use convoke_proto::{
     AgentCommand, AnswerCheckpointRequest, ControlAgentRequest, DeleteRunRequest, PauseRunRequest, Run, RunStatus,
-    StopRunRequest, agent_command,
+    agent_command,
 };
 use serde_json::json;
 
@@ -25,7 +25,7 @@ pub(super) async fn pause(target: &Target, run_id: String, json: bool) -> Outcom
 
 pub(super) async fn stop(target: &Target, run_id: String, json: bool) -> Outcome {
     let client = target.client()?;
-    let run = client.stop_run(StopRunRequest { run_id }).await?.run.unwrap_or_default();
+    let run = client.stop_surely(&run_id).await?;
     done(&run, &state_after_asking(&run), json)
 }
 

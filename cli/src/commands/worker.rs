@@ -62,7 +62,7 @@ pub(super) async fn work(target: &Target, args: WorkerArgs, json: bool) -> Outco
         worked = &mut working => worked
             .unwrap_or_else(|crash| Err(crash.to_string()))
             .map_err(|cause| Error::failed(format!("the worker has stopped: {cause}"))),
-        refusal = token_refusal(&server) => {
+        refusal = refusal(&server) => {
             draining.cancel();
             timeout(REFUSED_DRAIN, working).await.ok();
             Err(refusal.into())
@@ -90,13 +90,14 @@ async fn check_server(server: &Remote) -> Result<(), Error> {
     }
 }
 
-/// Waits until the token is revoked. Redis would go on giving this worker jobs, whose files it could not fetch or save.
-async fn token_refusal(server: &Remote) -> Status {
+/// Waits until the token is revoked, or the server has no protocol in common with this worker. Redis would go on giving
+/// it jobs, which it might misread, and whose files it could not fetch or save.
+async fn refusal(server: &Remote) -> Status {
     let client = Client::Remote(server.clone());
     loop {
         sleep(CHECK_TOKEN_EVERY).await;
         match client.describe_server(DescribeServerRequest {}).await {
-            Err(status) if status.code() == Code::Unauthenticated => return status,
+            Err(status) if matches!(status.code(), Code::Unauthenticated | Code::FailedPrecondition) => return status,
             _ => {}
         }
     }

@@ -50,7 +50,7 @@ impl From<Status> for Error {
 
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
-        error.0
+        super::bounds::shortened(error.0)
     }
 }
 

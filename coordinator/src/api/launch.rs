@@ -3,15 +3,16 @@
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use convoke_proto::{
-    Caller, CheckScriptRequest, CheckScriptResponse, DRY_RUNNER, Failure, Limits, Location, Mention, NATIVE_RUNNER,
-    OutputPool, Record, Run, RunOptions, RunStarted, Script, Settings, StartRunRequest, WorkflowSource, now_ms,
-    record::Kind, workflow_source::Source,
+    Caller, CheckScriptRequest, CheckScriptResponse, DRY_RUNNER, Failure, JOURNAL_FORMAT, Limits, Location, Mention,
+    NATIVE_RUNNER, OutputPool, Record, Run, RunOptions, RunStarted, Script, Settings, StartRunRequest, WorkflowSource,
+    now_ms, record::Kind, workflow_source::Source,
 };
 use convoke_store::OwnedRun;
 use tokio::sync::oneshot;
 
 use super::{
     Control,
+    bounds::{check_args, check_limits, check_names},
     error::{Error, Result},
     idempotency::Claim,
 };
@@ -20,8 +21,6 @@ use crate::{
     run::{Driver, Launch, Precedent, RunState, observe, on_script_thread},
     script,
 };
-
-const MAX_ARGS_BYTES: usize = 128 << 20;
 
 impl Control {
     pub(super) fn check(&self, request: CheckScriptRequest) -> Result<CheckScriptResponse> {
@@ -57,6 +56,7 @@ impl Control {
     pub(super) async fn start(&self, request: StartRunRequest, caller: Caller) -> Result<Run> {
         let workspace = request.options.as_ref().and_then(|options| options.workspace.as_ref());
         self.usable_folder(&request.cwd, workspace).map(|cwd| self.admit_to_folder(&caller, cwd)).transpose()?;
+        self.check_room()?;
         let claim = Claim::new(caller, &request)?;
         self.hear_offers().await?;
         let request = self.blocking(|control| control.bind_start(request)).await?;
@@ -84,6 +84,7 @@ impl Control {
 
     /// The first record of a new run: `base`, with a new id, this script and these options.
     pub(super) fn describe(&self, base: RunStarted, script: Script, options: RunOptions) -> Result<RunStarted> {
+        check_names(&base.cwd, &script, &options)?;
         let meta = script::parse(&script)?.meta;
         let earlier = (!base.run_id.is_empty()).then(|| base.workspace.clone().unwrap_or_default());
         let workspace = self.workspace_for(&base.cwd, earlier, options.workspace.clone())?;
@@ -117,6 +118,7 @@ impl Control {
             runner,
             settings: Some(settings),
             reuse: None,
+            format: JOURNAL_FORMAT,
             workspace: Some(workspace),
             definitions: options.definitions.or(base.definitions),
             excluded_tools: if options.excluded_tools.is_empty() {
@@ -267,40 +269,6 @@ impl Control {
 
 pub(super) fn first_record(started: RunStarted) -> Record {
     Record { at_ms: now_ms(), kind: Some(Kind::Started(Box::new(started))) }
-}
-
-fn check_limits(limits: &Limits) -> Result<()> {
-    let ranges = [
-        ("concurrency", limits.concurrency.map(u64::from), 1, Limits::MAX_CONCURRENCY.into()),
-        ("max-agents", limits.max_agents.map(u64::from), 1, Limits::MAX_AGENTS.into()),
-        ("retries", limits.retries.map(u64::from), 0, Limits::MAX_RETRIES.into()),
-        ("agent-timeout (in ms)", limits.agent_timeout_ms, 1, u64::from(u32::MAX)),
-        ("token-budget", limits.token_budget, 1, Limits::MAX_BUDGET),
-        ("output-budget", limits.output_budget, 1, Limits::MAX_BUDGET),
-    ];
-    for (name, value, least, most) in ranges {
-        if let Some(value) = value.filter(|value| !(least..=most).contains(value)) {
-            return Err(Error::invalid(format!("{name} must be from {least} to {most}, not {value}")));
-        }
-    }
-    match limits.max_cost {
-        Some(cost) if !(cost.is_finite() && cost > 0.0) => {
-            Err(Error::invalid(format!("max-cost must be above 0, not {cost}")))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn check_args(json: &str) -> Result<()> {
-    if json.len() > MAX_ARGS_BYTES {
-        return Err(Error::invalid(format!(
-            "args are over {} MiB. Put the data in a file for the agents to read",
-            MAX_ARGS_BYTES >> 20
-        )));
-    }
-    serde_json::from_str::<serde::de::IgnoredAny>(json)
-        .map(drop)
-        .map_err(|error| Error::invalid(format!("args are not JSON: {error}")))
 }
 
 /// The workflow's name, then random characters. It is safe as a file name and in a git branch's name.

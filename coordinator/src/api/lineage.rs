@@ -7,6 +7,7 @@ use convoke_store::{Detail, OwnedRun, RunFilter};
 
 use super::{
     Control,
+    bounds::check_format,
     drift::TreeCheck,
     error::{Error, Result},
     launch::first_record,
@@ -42,7 +43,9 @@ impl Control {
         let Some(Kind::Started(started)) = journal.first().and_then(|first| first.kind.clone()) else {
             return Ok(None);
         };
-        Ok(Some(Earlier { started: *started, state: RunState::fold(&journal), journal }))
+        let state = RunState::fold(&journal);
+        check_format(&state)?;
+        Ok(Some(Earlier { started: *started, state, journal }))
     }
 
     pub(super) async fn take_whole(&self, run_id: &str) -> Result<(Box<dyn OwnedRun>, Earlier)> {

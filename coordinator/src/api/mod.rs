@@ -1,6 +1,7 @@
 //! The Control service: the one way in, for the command line in this process and for every other client.
 
 mod access;
+mod bounds;
 mod catalog;
 mod cleanup;
 mod drift;
@@ -41,7 +42,7 @@ pub(crate) use self::{
     access::lacks_role,
     tokens::{ADMIN, SECRET_PREFIX, fingerprint},
 };
-pub use self::{access::may_control, resume::note_on_edits, tokens::new_secret};
+pub use self::{access::may_control, bounds::MAX_ARGS_BYTES, resume::note_on_edits, tokens::new_secret};
 use crate::{Models, PriceCheck, SandboxLimits, UserFolders, Workspaces};
 
 pub struct ControlConfig {
@@ -56,6 +57,8 @@ pub struct ControlConfig {
     pub user_folders: UserFolders,
     /// How many finished runs to keep for each project folder.
     pub keep_runs: u32,
+    /// How many runs a server hosts before it turns new ones away.
+    pub max_live_runs: u32,
     pub mode: Mode,
     /// The real paths under which runners may start runs, when the agents work on this machine's own files.
     pub runner_folders: Vec<PathBuf>,

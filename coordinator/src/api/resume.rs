@@ -29,6 +29,7 @@ impl Control {
             self.take_up(owned, &named).await?;
             return Err(Error::refused(format!("{named} goes on by itself. Watch it, or pause or stop it first")));
         }
+        self.check_room()?;
         self.hear_offers().await?;
         let request = self.bind_resume(request, &earlier.started).await?;
         let successors = self.successors(earlier.state.header()).await?;

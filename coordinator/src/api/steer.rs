@@ -10,6 +10,7 @@ use convoke_proto::{
 
 use super::{
     Control,
+    bounds::{check_format, check_text},
     error::{Error, Result},
     folds::Fold,
     read::numbered,
@@ -57,6 +58,7 @@ impl Control {
     }
 
     pub(super) async fn answer(&self, request: AnswerCheckpointRequest) -> Result<Run> {
+        check_text("the answer", &request.answer)?;
         let (steered, run) = self.unfinished(&request.run_id).await?;
         let asked = run.questions.iter().find(|open| request.call.is_none_or(|call| call == open.call));
         let asked = asked.ok_or_else(|| Error::refused(format!("{} is not waiting for that answer", run.run_id)))?;
@@ -107,6 +109,9 @@ impl Control {
         let (steered, Run { run_id, .. }) = self.steered(&request.run_id).await?;
         let command = request.command.filter(|command| command.kind.is_some());
         let command = command.ok_or_else(|| Error::invalid("say what to do with the agent"))?;
+        if let Some(agent_command::Kind::Message(text)) = &command.kind {
+            check_text("the message", text)?;
+        }
         let folded = steered.fold.lock().await;
         let agent = numbered(&folded.state, command.agent)?;
         if !agent.status().is_open() {
@@ -172,6 +177,7 @@ impl Control {
             let owned = owned.map(|owned| (owned, folded.state.clone()));
             drop(folded);
             if let Some((mut owned, mut state)) = owned {
+                check_format(&state)?;
                 // Its jobs may still be running, so it is given one chance to wind them down.
                 if !std::mem::replace(&mut taken_up, true) && self.is_orphan(run_id).await? {
                     self.take_up(owned, run_id).await.ok();

@@ -28,6 +28,10 @@ impl Stretches {
         self.watched().hosted.insert(run_id.into(), stopwatch);
     }
 
+    pub(super) fn hosted(&self) -> usize {
+        self.watched().hosted.values().filter(|stopwatch| stopwatch.strong_count() > 0).count()
+    }
+
     fn long_ones(&self) -> BTreeSet<String> {
         let hosted = &mut self.watched().hosted;
         hosted.retain(|_, stopwatch| stopwatch.strong_count() > 0);

@@ -1,6 +1,10 @@
 //! The text of a file that a person saved.
 
-use std::{fs, io, path::Path};
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
 
 /// UTF-8, or what a byte order mark says. A byte that fits neither would silently change a prompt or a name.
 pub(super) fn decode(bytes: &[u8]) -> io::Result<String> {
@@ -12,6 +16,12 @@ pub(super) fn decode(bytes: &[u8]) -> io::Result<String> {
     Err(io::Error::new(io::ErrorKind::InvalidData, format!("line {line} is not UTF-8 text. Save it as UTF-8")))
 }
 
-pub fn read_text(path: &Path) -> io::Result<String> {
-    decode(&fs::read(path)?)
+/// Reads standard input for `-`. `limit` is a whole number of MiB, in bytes.
+pub fn read_text(path: &Path, limit: usize) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    let input: Box<dyn Read> = if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    if input.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over {} MiB", limit >> 20)));
+    }
+    decode(&bytes)
 }

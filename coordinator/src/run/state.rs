@@ -7,8 +7,8 @@ use std::{
 
 use convoke_proto::{
     Agent, AgentSpec, AgentStatus, CallIssued, CallRequeued, CallSettled, Counts, FailedCall, KeptWork, Limits,
-    ModelTally, OpenQuestion, Origin, Outcome, Phase, PhaseEntered, PoolSpend, Progress, Record, Run, RunStarted,
-    RunStatus, Usage, call_issued::Request, record::Kind, run_finished::Ending, script_note,
+    ModelTally, OpenQuestion, Origin, Outcome, Phase, PhaseEntered, PoolSpend, Progress, Record, Run, RunFinished,
+    RunStarted, RunStatus, Usage, call_issued::Request, record::Kind, run_finished::Ending, script_note,
 };
 
 use super::observe::Trail;
@@ -33,6 +33,8 @@ pub(crate) struct RunState {
     reused_calls: u32,
     tree_unrecorded: bool,
     stretch_deaths: u32,
+    format: u32,
+    stopping: Option<RunFinished>,
     head: String,
     length: u64,
     pub(super) trail: Trail,
@@ -106,13 +108,14 @@ impl RunState {
             Kind::Note(note) => return note.kind.as_ref().map_or(Change::Other, |note| self.note(note)),
             Kind::Notice(notice) => drop(self.notices.insert(notice.clone())),
             Kind::Pausing(pausing) => self.run.pause = Some(pausing.clone()),
+            Kind::Stopping(stopping) => self.stopping = Some(stopping.clone()),
             Kind::Paused(paused) => {
                 self.run.set_status(RunStatus::Paused);
                 self.run.pause = Some(paused.clone());
             }
             Kind::Continued(continued) => {
                 self.run.set_status(RunStatus::Running);
-                self.run.pause = None;
+                (self.run.pause, self.stopping) = (None, None);
                 let left = self.run.output_pool().map(|pool| pool.id.clone());
                 self.run.settings.clone_from(&continued.settings);
                 if self.run.output_pool().map(|pool| &pool.id) != left.as_ref() {
@@ -155,6 +158,7 @@ impl RunState {
             updated_at_ms: at_ms,
             ..Run::default()
         };
+        self.format = started.format;
         self.head = self.run.snapshot().map(|snapshot| snapshot.commit.clone()).unwrap_or_default();
         for title in &started.phases {
             self.phase_position(title);
@@ -249,6 +253,9 @@ impl RunState {
         agent.attempt += u32::from(requeued.afresh);
         agent.workers_lost += u32::from(requeued.worker_lost);
         agent.has_job = false;
+        if let Some(progress) = agent.view.progress.as_mut().filter(|_| requeued.afresh || requeued.retried.is_some()) {
+            progress.worked_ms = 0;
+        }
         if requeued.retried.is_some() {
             agent.view.retries += 1;
             agent.view.failure = requeued.retried.clone().map(Box::new);
@@ -482,6 +489,15 @@ impl RunState {
     /// The snapshot with every merged call's edits. Empty for a run that works in place.
     pub(crate) fn head(&self) -> &str {
         &self.head
+    }
+
+    pub(crate) fn format(&self) -> u32 {
+        self.format
+    }
+
+    /// How the run is to end, if it has been told to stop.
+    pub(crate) fn stopping(&self) -> Option<&RunFinished> {
+        self.stopping.as_ref()
     }
 
     /// How many owners have died while the script was in a long stretch of computing.

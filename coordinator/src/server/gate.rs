@@ -13,7 +13,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use convoke_proto::{Caller, Role, blob_service_server, control_service_server};
+use convoke_proto::{Caller, Protocols, Role, blob_service_server, control_service_server};
 use convoke_telemetry::metrics;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use tokio_util::sync::CancellationToken;
@@ -166,6 +166,7 @@ impl Gate {
         }
         let caller = self.keyring.identify(&hash).await?;
         let caller = caller.ok_or_else(|| Status::unauthenticated("it is unknown, or has been revoked"))?;
+        check_protocol(headers)?;
         may_call(&caller, destination)?;
 
         let length = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
@@ -174,6 +175,16 @@ impl Gate {
         }
         Ok((caller, hash))
     }
+}
+
+/// A caller that names no protocol, such as `curl`, is taken to speak ours.
+fn check_protocol(headers: &HeaderMap) -> Result<(), Status> {
+    let Some(named) = headers.get(Protocols::HEADER) else { return Ok(()) };
+    let refusal = match named.to_str().ok().and_then(Protocols::parse) {
+        Some(theirs) => Protocols::OURS.mismatch(theirs),
+        None => Some(format!("{} must be a number, or a range such as 1-2", Protocols::HEADER)),
+    };
+    refusal.map_or(Ok(()), |message| Err(Status::failed_precondition(message)))
 }
 
 /// The advice to retry tells this from a full disk, which has the same code.

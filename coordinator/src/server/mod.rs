@@ -1,5 +1,6 @@
 //! One port for gRPC, HTTP and the console, behind one gate.
 
+mod door;
 mod gate;
 mod keyring;
 mod metrics;
@@ -20,7 +21,6 @@ use axum::{
 };
 use axum_server::{
     Handle,
-    accept::NoDelayAcceptor,
     tls_rustls::{RustlsAcceptor, RustlsConfig},
 };
 use convoke_proto::control_service_server::{ControlServiceServer, SERVICE_NAME};
@@ -31,7 +31,7 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 use tower::ServiceExt;
 
 pub use self::keyring::AdminToken;
-use self::{gate::Gate, keyring::Keyring};
+use self::{door::Door, gate::Gate, keyring::Keyring};
 use crate::Control;
 
 /// Room for the largest `args` beside the largest script.
@@ -98,10 +98,11 @@ impl Server {
         let mut server = axum_server::from_tcp(listener)?.handle(handle.clone()).first_request_timeout(HEADER_TIMEOUT);
         server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
         server.http_builder().http2().timer(TokioTimer::new()).keep_alive_interval(PING_EVERY);
+        let door = Door::of(handle.clone());
         let serving = async {
             match self.tls {
-                Some(Tls(tls)) => server.acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor)).serve(app).await,
-                None => server.acceptor(NoDelayAcceptor).serve(app).await,
+                Some(Tls(tls)) => server.acceptor(RustlsAcceptor::new(tls).acceptor(door)).serve(app).await,
+                None => server.acceptor(door).serve(app).await,
             }
         };
         let tending = async {

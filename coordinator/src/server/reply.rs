@@ -26,6 +26,7 @@ pub(super) fn refusal(status: Status, grpc: bool) -> Response {
     let (code, advice) = match status.code() {
         Code::Unauthenticated => (StatusCode::UNAUTHORIZED, Some((header::WWW_AUTHENTICATE, "Bearer"))),
         Code::PermissionDenied => (StatusCode::FORBIDDEN, None),
+        Code::FailedPrecondition => (StatusCode::BAD_REQUEST, None),
         Code::OutOfRange => (StatusCode::PAYLOAD_TOO_LARGE, None),
         Code::ResourceExhausted => (StatusCode::TOO_MANY_REQUESTS, Some((header::RETRY_AFTER, "1"))),
         Code::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, None),

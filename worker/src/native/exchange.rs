@@ -44,6 +44,7 @@ impl Session<'_> {
             let observed = self.record.observer.request(self.provider, &request);
             let (reading, sending) = self.gateway.client.send(&request);
             let reply = self.control.during(Doing::Work, sending).await;
+            self.record.progress.worked_ms = self.control.worked_ms();
             let usage = reading.spent().map(|spent| self.priced(spent));
             let counted = usage.map(|usage| self.counted_tokens(&usage));
             observed.end(&reply, &reading, usage);

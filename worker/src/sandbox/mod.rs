@@ -20,7 +20,7 @@ mod watchdog;
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use convoke_proto::Sandbox;
@@ -37,9 +37,11 @@ pub use service::is_inside_agent;
 pub(crate) use service::{Program, Service};
 use watchdog::Watchdog;
 
+use crate::sync::locked;
+
 /// What the sandboxes of one process share. It does nothing until a tool runs.
 pub struct Host {
-    private_dirs: Vec<PathBuf>,
+    private_dirs: Mutex<Vec<PathBuf>>,
     lent_dir: Option<PathBuf>,
     secret_vars: Vec<String>,
     environment: OnceLock<Environment>,
@@ -51,7 +53,9 @@ impl Host {
     /// `private_dirs` are Convoke's own folders, and `secret_vars` name the variables that hold configured keys.
     pub fn new(private_dirs: Vec<PathBuf>, secret_vars: Vec<String>) -> Self {
         Self {
-            private_dirs: private_dirs.into_iter().map(|dir| std::path::absolute(&dir).unwrap_or(dir)).collect(),
+            private_dirs: Mutex::new(
+                private_dirs.into_iter().map(|dir| std::path::absolute(&dir).unwrap_or(dir)).collect(),
+            ),
             lent_dir: None,
             secret_vars,
             environment: OnceLock::new(),
@@ -63,6 +67,18 @@ impl Host {
     /// Lets commands read one folder inside Convoke's own.
     pub fn lending(self, folder: PathBuf) -> Self {
         Self { lent_dir: Some(folder), ..self }
+    }
+
+    /// Closes one more folder, to the sessions that begin from now on.
+    pub fn hide(&self, folder: PathBuf) {
+        let mut private = locked(&self.private_dirs);
+        if !private.iter().any(|known| folder.starts_with(known)) {
+            private.push(folder);
+        }
+    }
+
+    fn private_dirs(&self) -> Vec<PathBuf> {
+        locked(&self.private_dirs).clone()
     }
 
     /// Removes the `TMPDIR` of a run that has finished, whichever process made it. This blocks.

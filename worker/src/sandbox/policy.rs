@@ -71,7 +71,7 @@ impl Policy {
             let located = std::path::absolute(path).and_then(|path| resolve(&path));
             located.map_err(|error| format!("cannot use {}: {error}", path.display()))
         };
-        let mut private = host.private_dirs.iter().map(|dir| locate(dir)).collect::<Result<Vec<_>, _>>()?;
+        let mut private = host.private_dirs().iter().map(|dir| locate(dir)).collect::<Result<Vec<_>, _>>()?;
         private.sort();
         private.dedup();
         Ok(Self {
@@ -212,7 +212,7 @@ impl Policy {
         grants.unwanted = commondir.filter(|it| grants.covers(it) && it.symlink_metadata().is_err());
 
         // A folder that is missing could be made by the agent, with contents of its choosing.
-        for private in &self.host.private_dirs {
+        for private in &self.host.private_dirs() {
             if let Ok(private) = resolve_noting_links(private, &mut grants.links)
                 && grants.covers(&private)
             {

@@ -1,8 +1,8 @@
 //! What people ask of a run, and how it winds down.
 
 use convoke_proto::{
-    AgentCommand, Cancel, JobSignal, MessageQueued, Origin, Outcome, PauseReason, RunPaused, Suspend, agent_command,
-    command, job_signal, record::Kind, run_finished::Ending,
+    AgentCommand, Cancel, JobSignal, MessageQueued, Origin, Outcome, PauseReason, RunFinished, RunPaused, Suspend,
+    agent_command, command, job_signal, record::Kind, run_finished::Ending,
 };
 
 use super::{Core, Intent, WindDown};
@@ -18,9 +18,13 @@ impl Core {
             command::Kind::Stop(reason) => {
                 self.winding_down.take_if(|down| matches!(down, WindDown::Ending(ending) if is_at_limit(ending)));
                 if !self.is_ending() {
-                    self.stopped_by = sender.to_owned();
+                    let ending = Ending::Stopped(reason);
+                    self.record(Kind::Stopping(RunFinished {
+                        ending: Some(ending.clone()),
+                        stopped_by: sender.into(),
+                    }));
+                    self.end(ending);
                 }
-                self.end(Ending::Stopped(reason));
             }
             command::Kind::Answer(answer) => {
                 if !self.is_ending() && self.state.questions().contains_key(&answer.call) {
@@ -28,6 +32,15 @@ impl Core {
                 }
             }
             command::Kind::Agent(command) => self.steer(command),
+        }
+    }
+
+    /// Goes on with a stop that an earlier owner began. It waits for the replay, which finds the jobs to cancel.
+    pub(super) fn finish_stopping(&mut self) {
+        if let Some(ending) = self.state.stopping().and_then(|stopping| stopping.ending.clone()) {
+            self.winding_down
+                .take_if(|down| !matches!(down, WindDown::Ending(Ending::Stopped(_)) | WindDown::Abandoning(_)));
+            self.end(ending);
         }
     }
 

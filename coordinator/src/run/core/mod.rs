@@ -37,6 +37,9 @@ use crate::{
 
 /// A wide fan-out is journaled this many records at a time, so that its prompts are never all in memory twice.
 const COMMIT_RECORDS: usize = 256;
+/// A server holds the log of each run that is watched, outside any script's own memory.
+const MAX_NOTE_BYTES: usize = 256 << 20;
+const NOTE_OVERHEAD_BYTES: usize = 100;
 
 /// What the driver must do next.
 #[derive(Debug)]
@@ -92,7 +95,8 @@ pub(crate) struct Core {
 
     /// Set once the run is on its way to a rest.
     winding_down: Option<WindDown>,
-    stopped_by: String,
+    /// What the script's notes have added to the journal.
+    note_bytes: usize,
 }
 
 struct OpenCall {
@@ -176,7 +180,7 @@ impl Core {
             funded: BTreeMap::new(),
             adopted: HashSet::new(),
             winding_down: pausing.map(WindDown::Pausing),
-            stopped_by: String::new(),
+            note_bytes: 0,
         };
         core.requests = core.engine.start(&workflow, args_json.as_deref(), first_seen.budget).into();
         Ok(core)
@@ -228,6 +232,7 @@ impl Core {
         if let Some(action) = self.feed_script() {
             return action;
         }
+        self.finish_stopping();
         self.withdraw_unfunded();
         if self.winding_down.is_none() {
             self.dispatch();
@@ -252,7 +257,7 @@ impl Core {
         match self.winding_down.take_if(|_| self.running.is_empty()) {
             Some(WindDown::Pausing(paused)) => Action::Rest(Kind::Paused(paused)),
             Some(WindDown::Ending(ending)) => {
-                let stopped_by = std::mem::take(&mut self.stopped_by);
+                let stopped_by = self.state.stopping().map(|it| it.stopped_by.clone()).unwrap_or_default();
                 Action::Rest(Kind::Finished(convoke_proto::RunFinished { ending: Some(ending), stopped_by }))
             }
             _ if self.winding_down.is_some() => Action::Wait { until_ms: None },
@@ -406,9 +411,16 @@ impl Core {
     }
 
     fn note(&mut self, note: script_note::Kind) {
-        if !self.replay.skip_note() {
-            self.record(Kind::Note(ScriptNote { kind: Some(note) }));
+        self.note_bytes += NOTE_OVERHEAD_BYTES + note.encoded_len();
+        if self.replay.skip_note() {
+            return;
         }
+        if self.note_bytes > MAX_NOTE_BYTES {
+            let message =
+                format!("the script has logged more than {} MiB. Log less, then resume", MAX_NOTE_BYTES >> 20);
+            return self.fail(Failure::new(ErrorCode::ScriptLimitExceeded, message));
+        }
+        self.record(Kind::Note(ScriptNote { kind: Some(note) }));
     }
 
     /// Tells the user something, once in a run.

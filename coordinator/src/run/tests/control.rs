@@ -58,6 +58,45 @@ fn a_stop_overtakes_a_pause() {
 }
 
 #[test]
+fn a_stop_outlives_the_owner_that_took_it() {
+    let mut first = Sim::start(&format!("await agent('a'); await agent('b'); return {}", fan_out(5)), TWO);
+    first.succeed("a");
+    first.succeed("b");
+    let stop = Command { kind: Some(command::Kind::Stop("enough".into())), sender: "ada".into() };
+    first.core.handle(Inbound::Command(stop), 0);
+    first.succeed("n0");
+
+    let next = Sim::adopting(first.journal.clone(), None, BTreeMap::new(), first.in_flight.clone());
+    assert_eq!(next.signals, [(4, job_signal::Kind::Cancel(Cancel {}))]);
+    let next = next.finish(&[]);
+    assert_eq!((next.run().status(), next.run().stopped_by, next.jobs.len()), (RunStatus::Aborted, "ada".into(), 0));
+    // Whoever continues an interrupted run by hand wants it to go on.
+    assert_eq!(first.continued(with_limits(TWO)).finish(&[]).run().status(), RunStatus::Completed);
+}
+
+#[test]
+fn the_time_that_an_attempt_has_used_passes_to_its_next_job_and_not_to_a_retry() {
+    let mut sim = Sim::start("return agent('a', { retries: 1 })", TWO);
+    for (end, carried) in [
+        (job_end::Kind::Suspended(Suspend {}), 700),
+        (job_end::Kind::WorkerLost(WorkerLost {}), 700),
+        (job_end::Kind::Outcome(broken(ErrorCode::AgentTimeout)), 0),
+    ] {
+        sim.report("a", Some(Progress { worked_ms: 700, ..Progress::default() }), Some(end));
+        assert_eq!(sim.in_flight[&1].progress.as_ref().unwrap().worked_ms, carried);
+    }
+}
+
+#[test]
+fn a_script_that_logs_without_end_fails() {
+    let sim = Sim::start(
+        "const line = 'x'.repeat(60000); for (;;) { for (let i = 0; i < 500; i++) log(line); await agent('a') }",
+        TWO,
+    );
+    assert_eq!(sim.finish(&[]).error(), ErrorCode::ScriptLimitExceeded);
+}
+
+#[test]
 fn a_cancelled_agent_gives_null_and_is_not_retried() {
     let mut sim = Sim::start(&format!("return {}", fan_out(3)), Limits { retries: Some(3), ..TWO });
     steer(&mut sim, 1, agent_command::Kind::Cancel(Cancel {}));

@@ -1,6 +1,7 @@
 //! The run core, driven with no store, no worker and no clock.
 
 mod control;
+mod fuzz;
 mod lifecycle;
 mod pool;
 mod properties;
@@ -79,6 +80,15 @@ impl Sim {
     }
 
     fn open(journal: Vec<Record>, precedent: Option<Precedent>, children: BTreeMap<String, String>) -> Self {
+        Self::adopting(journal, precedent, children, BTreeMap::new())
+    }
+
+    fn adopting(
+        journal: Vec<Record>,
+        precedent: Option<Precedent>,
+        children: BTreeMap<String, String>,
+        in_flight: BTreeMap<u32, Job>,
+    ) -> Self {
         let models =
             Models { offers: vec![ProviderOffer { name: "local".into(), ..Default::default() }], ..Default::default() };
         let catalog = Catalog {
@@ -95,7 +105,7 @@ impl Sim {
             commits: vec![journal.len()],
             journal,
             children,
-            in_flight: BTreeMap::new(),
+            in_flight,
             jobs: Vec::new(),
             signals: Vec::new(),
             restored: Vec::new(),
@@ -103,6 +113,7 @@ impl Sim {
             wake_at: None,
             rest: None,
         };
+        sim.core.adopt(sim.in_flight.keys().copied().collect());
         sim.advance();
         sim
     }
