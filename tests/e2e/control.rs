@@ -185,3 +185,24 @@ fn sigterm_pauses_a_detached_run() {
     let run = project.await_rest();
     assert_eq!(json!([run["status"], run["counts"]["done"]]), json!(["paused", 1]));
 }
+
+#[test]
+fn a_pause_does_not_give_an_agent_its_time_again() {
+    let project = Project::new();
+    let gate = Gate::new();
+    let step = Reply::call("store_put", json!({ "key": "k", "value": 1 })).after(&gate);
+    project.model.script(move |request| request.steps(std::slice::from_ref(&step)));
+    let running = project.start_run("return agent('<<a>>', { timeoutMs: 600000 })", &[]);
+    project.model.wait_for(1);
+    let run = project.json(&["pause", id(&project.latest())], 0);
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    gate.open();
+    running.finish(4);
+    project.resume(&run, &[]);
+
+    project.convoke(&["export", id(&run), "../export"], 0);
+    let journal = project.read("../export/journal.jsonl");
+    let progress = journal.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["progressed"].take());
+    let worked: Vec<u64> = progress.filter_map(|it| it["progress"]["workedMs"].as_str()?.parse().ok()).collect();
+    assert!(worked.len() >= 2 && worked.is_sorted() && worked[0] >= 500, "{worked:?}");
+}

@@ -3,6 +3,7 @@
 mod access;
 mod acp;
 mod agent_types;
+mod bounds;
 mod builtins;
 mod catalog;
 mod chaos;
@@ -40,4 +41,5 @@ mod team;
 mod team_workspaces;
 mod terminal;
 mod traces;
+mod upgrades;
 mod worktrees;

@@ -145,3 +145,14 @@ fn setup_for_codex_passes_keys_by_name_and_can_be_undone() {
     assert_eq!(project.read(&file), before);
     assert_eq!(fs::read_dir(project.root.join("home/.codex/skills")).unwrap().count(), 0);
 }
+
+#[test]
+fn a_slip_in_omps_settings_does_not_lift_a_budget_or_an_exclusion() {
+    let project = Project::new();
+    for text in [r#"{ "excludeSubagentTools": ["bash"], }"#, r#"{ "defaultTokenBudget": "500k" }"#] {
+        project.write("../home/.omp/workflows/settings.json", text);
+        assert_has(&project.start_run("return 1", &[]).finish(2).err, "settings.json:1");
+    }
+    project.configure("[limits]\ntoken_budget = 5");
+    assert_eq!(project.run("return budget.total", &[], 0)["result"], 5);
+}

@@ -1,6 +1,6 @@
 //! A store that cannot be used gives a clear error, and is left as it was.
 
-use std::fs;
+use std::{fs, os::unix::fs::PermissionsExt};
 
 use rusqlite::Connection;
 
@@ -45,4 +45,29 @@ fn a_run_that_cannot_be_saved_stops_spending_and_continues_when_it_can() {
     let run = project.json(&["resume", id(&interrupted)], 0);
     assert_eq!(run["result"], json!((0..60).map(|i| format!("n{i}")).collect::<Vec<_>>()));
     assert!(project.model.requests().len() <= 62);
+}
+
+/// The disk is a small one in a mount namespace, which any user may make.
+#[cfg(target_os = "linux")]
+#[test]
+fn runs_can_be_listed_and_deleted_on_a_full_disk() {
+    let project = Project::new();
+    let script = project.script("let n = 1; return Array.from({ length: 300000 }, () => n = n * 48271 % 2147483647)");
+    let steps = r#"mkdir ../disk; mount -t tmpfs -o size=16m disk ../disk; export CONVOKE_HOME=../disk/home
+        for _ in 1 2; do "$0" run "$1" --dry-run >/dev/null; done
+        if cat /dev/zero >../disk/filler; then exit 1; fi
+        for id in $("$0" ls --json | grep -o 'case-[a-z0-9]\{10\}'); do "$0" rm "$id"; done
+        "$0" ls --json"#;
+    let mut command = project.program("unshare");
+    command.args(["--map-root-user", "--mount", "bash", "-ec", steps, env!("CARGO_BIN_EXE_convoke"), &script]);
+    let output = Process::spawn(&mut command).finish(0);
+    assert_eq!((output.json(), output.err.matches("Deleted").count()), (json!([]), 2), "{}", output.err);
+}
+
+#[test]
+fn a_home_that_the_user_made_is_closed_to_other_users() {
+    let project = Project::new();
+    fs::set_permissions(&project.state, fs::Permissions::from_mode(0o755)).unwrap();
+    project.run("return 1", &[], 0);
+    assert_eq!(fs::metadata(&project.state).unwrap().permissions().mode() & 0o777, 0o700);
 }

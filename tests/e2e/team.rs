@@ -243,3 +243,45 @@ fn a_worker_whose_token_is_revoked_fails_no_call_and_leaves() {
     let _new = team.worker("new", &[]);
     assert_eq!(team.settled(&run)["result"], "re:a");
 }
+
+#[test]
+fn a_stop_is_sent_again_when_its_coordinator_dies_on_it() {
+    let team = Team::new();
+    let (_gate, worker) = (hold(&team), team.worker("first", &[]));
+    until(|| team.json(&["workers"], 0)["workers"] != json!([]));
+    let run = team.detach(&format!("return {}", fan_out(3)), &["--concurrency", "1", "--workspace", "none"]);
+    team.model.wait_for(1);
+    // The stop cannot end while the worker is frozen.
+    worker.process.signal(Signal::STOP);
+    let (stop, journal) = (team.start(&["stop", &run]), team.root.join("export"));
+    until(|| {
+        team.convoke(&["export", &run, journal.to_str().unwrap(), "--force"], 0);
+        team.read(journal.join("journal.jsonl")).contains("stopping")
+    });
+    let Team { server, redis, project } = team;
+    let address = server.address();
+    server.process.kill();
+    let _server = project.serve_on(&address, &["--redis", &redis.url()]);
+    worker.process.signal(Signal::CONT);
+    stop.finish(0);
+    assert_eq!((&project.latest()["status"], project.model.requests().len()), (&json!("aborted"), 1));
+}
+
+#[test]
+fn agents_cannot_read_a_coordinator_on_their_machine() {
+    let project = Project::new();
+    let (redis, blobs) = (Redis::start(&[]), project.root.join("blobs"));
+    let _server = project.serve(&["--redis", &redis.url(), "--blobs", blobs.to_str().unwrap()]);
+    let _worker = Worker::start(&mut project.worker_command("first", &redis.url()));
+    let files = [
+        project.write(project.state.join("note"), "secret"),
+        project.write(blobs.join("note"), "secret"),
+        project.write("../open", "public"),
+    ];
+    let steps = [Reply::call("read", json!({ "path": files[0] }))
+        .and_call("bash", json!({ "command": format!("cat {}", files.join(" ")) }))];
+    project.model.script(move |request| request.steps(&steps));
+    project.run("return agent('<<a>>')", &[], 0);
+    let seen = project.model.requests()[1].results.join("\n");
+    assert!(seen.contains("closed to agents") && seen.contains("public") && !seen.contains("secret"), "{seen}");
+}

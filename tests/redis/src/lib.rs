@@ -11,8 +11,6 @@ use std::{
 use redis::FromRedisValue;
 use tempfile::TempDir;
 
-const PASSWORD: &str = "test-password";
-
 pub struct Redis {
     pub port: u16,
     flags: Vec<String>,
@@ -25,6 +23,8 @@ pub fn free_port() -> u16 {
 }
 
 impl Redis {
+    pub const PASSWORD: &str = "test-password";
+
     /// `flags` come after the usual ones, and so override them.
     pub fn start(flags: &[&str]) -> Self {
         let flags = flags.iter().map(ToString::to_string).collect();
@@ -43,7 +43,7 @@ impl Redis {
 
     /// For a proxy in front of the server.
     pub fn url_at(port: u16) -> String {
-        format!("redis://:{PASSWORD}@127.0.0.1:{port}")
+        format!("redis://:{}@127.0.0.1:{port}", Self::PASSWORD)
     }
 
     pub fn pid(&self) -> u32 {
@@ -70,7 +70,7 @@ impl Redis {
     fn launch(&mut self) -> Result<(), String> {
         self.kill();
         let mut command = Command::new("redis-server");
-        command.args(["--bind", "127.0.0.1", "--port", &self.port.to_string(), "--requirepass", PASSWORD]);
+        command.args(["--bind", "127.0.0.1", "--port", &self.port.to_string(), "--requirepass", Self::PASSWORD]);
         // Without syncs every write still reaches the kernel before its reply, so it survives a kill.
         command.args(["--save", "", "--appendonly", "yes", "--appendfsync", "no"]).args(&self.flags);
         command.current_dir(self.folder.path()).stdout(Stdio::piped());
