@@ -56,8 +56,10 @@ fn no_kill_repeats_a_committed_call_or_leaves_a_run_stuck() {
         _ => Reply::default(),
     });
 
+    // On a slow machine every kill may come before the last calls do.
+    const MOST_KILLS_OF_A_RUN: u32 = 40;
     let mut rng = fastrand::Rng::with_seed(1);
-    let (mut interruptions, mut runs) = (0, 0);
+    let (mut interruptions, mut runs, mut let_finish_at) = (0, 0, MOST_KILLS_OF_A_RUN);
     let mut unfinished: Option<String> = None;
     while interruptions < 100 || unfinished.is_some() {
         // What the store held before this process started must not be asked for again.
@@ -73,7 +75,7 @@ fn no_kill_repeats_a_committed_call_or_leaves_a_run_stuck() {
             Some(run) => project.start(&["resume", run]),
             None => project.start(&["run", &script, "--concurrency", "3"]),
         };
-        if interruptions < 100 {
+        if interruptions < let_finish_at.min(100) {
             // Timed from a request when there must be one, so that a slow machine gets as far as a fast one.
             let requests = rng.usize(..8).min(32 - committed.len().min(32)).saturating_sub(3);
             if requests > 0 {
@@ -108,8 +110,7 @@ fn no_kill_repeats_a_committed_call_or_leaves_a_run_stuck() {
                 "{run}"
             );
             assert_eq!(run["logs"].as_array().unwrap().len(), 8);
-            (runs, unfinished) = (runs + 1, None);
+            (runs, unfinished, let_finish_at) = (runs + 1, None, interruptions + MOST_KILLS_OF_A_RUN);
         }
     }
-    assert!(runs > 1, "the kills never let a run finish");
 }

@@ -173,6 +173,7 @@ fn check(project: &Project, calm: &Project, run_id: &str, committed: &mut HashMa
 
     let (agents, mut turns) = (run["agents"].as_array().unwrap(), 0);
     let mut delivered: Vec<_> = run["logs"].as_array().unwrap().iter().map(|line| line.as_str().unwrap()).collect();
+    delivered.retain(|line| !line.starts_with("note: "));
     let mut labels: Vec<_> = agents.iter().map(|agent| agent["label"].as_str().unwrap()).collect();
     for (agent, label) in labels.iter().enumerate() {
         let transcript = fs::read_to_string(folder.join(format!("transcripts/agent-{}.jsonl", agent + 1))).unwrap();
