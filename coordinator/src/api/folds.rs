@@ -21,15 +21,20 @@ const RECORDS_PER_READ: u64 = 8192;
 
 pub(super) type Fold = Arc<tokio::sync::Mutex<Folded>>;
 
-/// Each with whether it has been asked for lately.
 #[derive(Clone, Default)]
-pub(super) struct Folds(Arc<Mutex<HashMap<String, (Fold, bool)>>>);
+pub(super) struct Folds(Arc<Mutex<HashMap<String, Kept>>>);
+
+struct Kept {
+    fold: Fold,
+    has_timeline: bool,
+    wanted_lately: bool,
+}
 
 /// A record's place is the journal's length with it, so a cursor is the place of the last record seen.
 #[derive(Default)]
 pub(super) struct Folded {
     pub(super) state: RunState,
-    /// Absent where nobody will ask for it.
+    /// Absent until somebody asks for it, since it adds half to the memory.
     pub(super) timeline: Option<Timeline>,
     /// Counts the times that the journal had to be folded anew.
     pub(super) generation: u32,
@@ -59,18 +64,20 @@ pub(super) struct Places {
 impl Control {
     /// A command has one reader and soon ends, so only a server shares its folds.
     pub(super) fn fold_of(&self, run_id: &str, with_timeline: bool) -> Fold {
-        let new =
-            |traced: bool| Fold::new(Folded { timeline: traced.then(Timeline::default), ..Folded::default() }.into());
+        let new = || Fold::new(Folded { timeline: with_timeline.then(Timeline::default), ..Folded::default() }.into());
         if self.config.mode == Mode::Local {
-            return new(with_timeline);
+            return new();
         }
         let mut folds = self.folds.locked();
-        let (fold, wanted) = folds.entry(run_id.to_owned()).or_insert_with(|| {
+        let kept = folds.entry(run_id.to_owned()).or_insert_with(|| {
             tokio::spawn(self.folds.clone().drop_when_idle(run_id.to_owned()));
-            (new(true), true)
+            Kept { fold: new(), has_timeline: with_timeline, wanted_lately: true }
         });
-        *wanted = true;
-        fold.clone()
+        if with_timeline && !kept.has_timeline {
+            (kept.fold, kept.has_timeline) = (new(), true);
+        }
+        kept.wanted_lately = true;
+        kept.fold.clone()
     }
 
     pub(super) async fn folded(&self, run_id: &str) -> Result<(OwnedMutexGuard<Folded>, bool)> {
@@ -91,7 +98,8 @@ impl Control {
             let records = self.runs.read_range(run_id, from..from + RECORDS_PER_READ, Detail::Outline).await?;
             let (is_the_end, mut records) = ((records.len() as u64) < RECORDS_PER_READ, records.into_iter());
             if overlap.take().is_some_and(|last| records.next() != Some(last)) {
-                let (timeline, generation) = (Some(Timeline::default()), folded.generation + 1);
+                let (timeline, generation) =
+                    (folded.timeline.take().map(|_| Timeline::default()), folded.generation + 1);
                 *folded = Folded { timeline, generation, ..Folded::default() };
                 continue;
             }
@@ -108,7 +116,7 @@ impl Control {
 }
 
 impl Folds {
-    fn locked(&self) -> MutexGuard<'_, HashMap<String, (Fold, bool)>> {
+    fn locked(&self) -> MutexGuard<'_, HashMap<String, Kept>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -118,7 +126,7 @@ impl Folds {
             let mut folds = self.locked();
             if !folds
                 .get_mut(&run_id)
-                .is_some_and(|(fold, wanted)| std::mem::take(wanted) || Arc::strong_count(fold) > 1)
+                .is_some_and(|kept| std::mem::take(&mut kept.wanted_lately) || Arc::strong_count(&kept.fold) > 1)
             {
                 folds.remove(&run_id);
                 return;
