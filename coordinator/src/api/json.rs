@@ -1,11 +1,19 @@
 //! The JSON that scripts and other programs read. Unlike the messages behind it, it holds values as JSON, not as text.
 
+mod agent;
 pub(crate) mod names;
+mod script;
 
 use convoke_proto as proto;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
+
+pub(crate) use self::{agent::Answer, script::Outline};
+pub use self::{
+    agent::{Agent, AgentDetail},
+    script::{Checked, Workflow},
+};
 
 /// JSON text, written as the value that it holds.
 #[derive(Clone, Copy, ToSchema)]
@@ -234,86 +242,6 @@ impl<'a> Question<'a> {
     }
 }
 
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Agent<'a> {
-    agent: u32,
-    label: &'a str,
-    phase: Option<&'a str>,
-    model: Option<&'a str>,
-    #[schema(schema_with = names::agent_status)]
-    status: &'static str,
-    waiting_for: Option<&'a str>,
-    /// The run that produced the outcome, when it was reused.
-    reused_from: Option<&'a str>,
-    error: Option<Failure<'a>>,
-    retries: u32,
-    line: u32,
-    usage: Usage,
-    started_at: Option<String>,
-    ended_at: Option<String>,
-}
-
-impl<'a> From<&'a proto::Agent> for Agent<'a> {
-    fn from(agent: &'a proto::Agent) -> Self {
-        Self {
-            agent: agent.number,
-            label: &agent.label,
-            phase: filled(&agent.phase),
-            model: filled(&agent.model),
-            status: agent.status().name(),
-            waiting_for: agent.waiting_for(),
-            reused_from: agent.produced_by.as_ref().map(|call| call.run_id.as_str()),
-            error: agent.failure.as_deref().map(Failure::from),
-            retries: agent.retries,
-            line: agent.line,
-            usage: agent.usage().into(),
-            started_at: agent.started_at_ms.map(time),
-            ended_at: agent.ended_at_ms.map(time),
-        }
-    }
-}
-
-/// An agent with all that it was asked and said.
-#[derive(Serialize)]
-pub struct AgentDetail<'a> {
-    #[serde(flatten)]
-    agent: Option<Agent<'a>>,
-    prompt: Option<&'a str>,
-    schema: Option<Embedded<'a>>,
-    result: Option<Answer<'a>>,
-    transcript: &'a [proto::TranscriptEntry],
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(untagged)]
-pub(crate) enum Answer<'a> {
-    Text(&'a str),
-    Value(Embedded<'a>),
-}
-
-impl<'a> Answer<'a> {
-    pub(crate) fn of(outcome: &'a proto::Outcome) -> Option<Self> {
-        match outcome.result.as_ref()? {
-            proto::outcome::Result::Text(text) => Some(Self::Text(text)),
-            proto::outcome::Result::ValueJson(json) => Some(Self::Value(Embedded(json))),
-            proto::outcome::Result::Failure(_) => None,
-        }
-    }
-}
-
-impl<'a> From<&'a proto::GetAgentResponse> for AgentDetail<'a> {
-    fn from(detail: &'a proto::GetAgentResponse) -> Self {
-        Self {
-            agent: detail.agent.as_ref().map(Agent::from),
-            prompt: detail.spec.as_ref().map(|spec| spec.prompt.as_str()),
-            schema: detail.spec.as_ref().and_then(|spec| filled(&spec.schema_json)).map(Embedded),
-            result: detail.outcome.as_ref().and_then(Answer::of),
-            transcript: &detail.transcript,
-        }
-    }
-}
-
 /// One line of `watch --json`.
 #[derive(Serialize)]
 pub struct Event<'a> {
@@ -372,73 +300,6 @@ impl<'a> From<&'a proto::ResumePlan> for Plan<'a> {
     }
 }
 
-#[derive(Serialize)]
-pub struct Checked<'a> {
-    ok: bool,
-    meta: Embedded<'a>,
-    outline: Option<Outline<'a>>,
-    problems: Vec<Failure<'a>>,
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Outline<'a> {
-    nodes: Vec<OutlineNode<'a>>,
-    phases: &'a [String],
-    agent_call_sites: u32,
-    has_dynamic_fanout: bool,
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-struct OutlineNode<'a> {
-    kind: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    name: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    detail: Option<&'a str>,
-    line: u32,
-    end_line: u32,
-    dynamic: bool,
-    flow: &'static str,
-    #[schema(no_recursion)]
-    children: Vec<OutlineNode<'a>>,
-}
-
-impl<'a> From<&'a proto::CheckScriptResponse> for Checked<'a> {
-    fn from(checked: &'a proto::CheckScriptResponse) -> Self {
-        let outline = checked.outline.as_ref().map(Outline::from);
-        let problems = checked.problems.iter().map(Failure::from).collect();
-        Self { ok: checked.problems.is_empty(), meta: Embedded(&checked.meta_json), outline, problems }
-    }
-}
-
-impl<'a> From<&'a proto::Outline> for Outline<'a> {
-    fn from(outline: &'a proto::Outline) -> Self {
-        Self {
-            nodes: outline.nodes.iter().map(OutlineNode::from).collect(),
-            phases: &outline.phases,
-            agent_call_sites: outline.agent_call_sites,
-            has_dynamic_fanout: outline.has_dynamic_fanout,
-        }
-    }
-}
-
-impl<'a> From<&'a proto::OutlineNode> for OutlineNode<'a> {
-    fn from(node: &'a proto::OutlineNode) -> Self {
-        Self {
-            kind: &node.kind,
-            name: node.name.as_deref(),
-            detail: node.detail.as_deref(),
-            line: node.line,
-            end_line: node.end_line,
-            dynamic: node.dynamic,
-            flow: if node.parallel { "parallel" } else { "sequence" },
-            children: node.children.iter().map(Self::from).collect(),
-        }
-    }
-}
-
 /// Typed args are JSON when they parse as JSON, and text unless they look like broken JSON.
 pub fn args_from_text(text: &str, source: &str) -> Result<String, String> {
     match serde_json::from_str::<serde::de::IgnoredAny>(text) {
@@ -447,41 +308,6 @@ pub fn args_from_text(text: &str, source: &str) -> Result<String, String> {
             "{source} starts like JSON but is not: {error}. Mend it or, if it is meant as text, pass it as a JSON string"
         )),
         Err(_) => Ok(serde_json::Value::from(text).to_string()),
-    }
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Workflow<'a> {
-    name: &'a str,
-    description: Option<&'a str>,
-    when_to_use: Option<&'a str>,
-    pub scope: &'static str,
-    path: &'a str,
-    parameters: Option<Embedded<'a>>,
-    shadowed: bool,
-    error: Option<Failure<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    script: Option<&'a str>,
-}
-
-impl<'a> From<&'a proto::SavedWorkflow> for Workflow<'a> {
-    fn from(saved: &'a proto::SavedWorkflow) -> Self {
-        Self {
-            name: &saved.name,
-            description: filled(&saved.description),
-            when_to_use: filled(&saved.when_to_use),
-            scope: match saved.scope() {
-                proto::Scope::Project | proto::Scope::Unspecified => "project",
-                proto::Scope::User => "user",
-                proto::Scope::BuiltIn => "builtin",
-            },
-            path: &saved.path,
-            parameters: saved.parameters_json.as_deref().map(Embedded),
-            shadowed: saved.shadowed,
-            error: saved.problem.as_ref().map(Failure::from),
-            script: saved.script.as_ref().map(|script| script.source.as_str()),
-        }
     }
 }
 
