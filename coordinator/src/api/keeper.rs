@@ -60,16 +60,23 @@ impl Control {
     }
 
     /// Continues a served run if it could go on. One that has come to rest meanwhile is left there.
-    pub(super) async fn take_up(&self, mut owned: Box<dyn OwnedRun>, run_id: &str) -> Result<()> {
-        let Some(mut earlier) = self.earlier(run_id).await? else { return Ok(()) };
-        if !self.is_orphan(run_id).await? {
-            let is_due = earlier.state.header().continues_at_ms().is_some_and(|at_ms| at_ms <= now_ms());
-            return if is_due { self.go_on(owned, earlier).await.map(drop) } else { Ok(()) };
+    async fn take_up(&self, owned: Box<dyn OwnedRun>, run_id: &str) -> Result<()> {
+        let Some(earlier) = self.earlier(run_id).await? else { return Ok(()) };
+        if self.is_orphan(earlier.state.header()).await? {
+            return self.take_over(owned, earlier).await;
         }
+        let is_due = earlier.state.header().continues_at_ms().is_some_and(|at_ms| at_ms <= now_ms());
+        if is_due { self.go_on(owned, earlier).await.map(drop) } else { Ok(()) }
+    }
+
+    /// Continues an orphan, unless its script keeps killing its owners.
+    pub(super) async fn take_over(&self, mut owned: Box<dyn OwnedRun>, mut earlier: Earlier) -> Result<()> {
+        let run_id = &earlier.started.run_id;
         let during_stretch = self.died_in_stretch(run_id).await?;
         let taken_over = Kind::TakenOver(RunTakenOver { during_stretch });
         tracing::info!(run = run_id, "taking over a run that has lost its owner");
         if earlier.state.stretch_deaths() + u32::from(during_stretch) < STRETCH_DEATHS {
+            self.hear_offers().await?;
             return self.carry_on(owned, earlier, taken_over).await.map(drop);
         }
         let message = format!(
@@ -86,14 +93,14 @@ impl Control {
 
     /// Continues a run that is at rest, with the settings that it had.
     pub(super) async fn go_on(&self, owned: Box<dyn OwnedRun>, earlier: Earlier) -> Result<Run> {
+        self.hear_offers().await?;
         let settings = earlier.state.header().settings.clone();
         self.carry_on(owned, earlier, Kind::Continued(RunContinued { settings })).await
     }
 
     /// Whether a run that has just been taken had lost its owner in mid-flight, so that its jobs may still be running.
-    pub(super) async fn is_orphan(&self, run_id: &str) -> Result<bool> {
-        let stored = self.find(run_id).await?;
-        Ok(self.is_server() && stored.summary.is_none() && self.view(stored).await?.is_served())
+    pub(super) async fn is_orphan(&self, run: &Run) -> Result<bool> {
+        Ok(self.is_server() && run.is_served() && self.find(&run.run_id).await?.summary.is_none())
     }
 }
 

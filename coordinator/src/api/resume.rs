@@ -25,8 +25,8 @@ impl Control {
     pub(super) async fn resume(&self, request: ResumeRunRequest, caller: Caller) -> Result<ResumeRunResponse> {
         let (owned, earlier) = self.take_whole(&self.find(&request.run_id).await?.run_id).await?;
         let named = earlier.started.run_id.clone();
-        if self.is_orphan(&named).await? {
-            self.take_up(owned, &named).await?;
+        if self.is_orphan(earlier.state.header()).await? {
+            self.take_over(owned, earlier).await?;
             return Err(Error::refused(format!("{named} goes on by itself. Watch it, or pause or stop it first")));
         }
         self.check_room()?;
@@ -158,7 +158,6 @@ impl Control {
 
     /// Hosts a run again under its own id, after a record that says `why`.
     pub(super) async fn carry_on(&self, mut owned: Box<dyn OwnedRun>, earlier: Earlier, why: Kind) -> Result<Run> {
-        self.hear_offers().await?;
         let (precedent, mut journal) = (self.reuse_left(&earlier).await?, earlier.journal);
         let why = Record { at_ms: now_ms(), kind: Some(why) };
         journal.push(why.clone());

@@ -179,8 +179,11 @@ impl Control {
             if let Some((mut owned, mut state)) = owned {
                 check_format(&state)?;
                 // Its jobs may still be running, so it is given one chance to wind them down.
-                if !std::mem::replace(&mut taken_up, true) && self.is_orphan(run_id).await? {
-                    self.take_up(owned, run_id).await.ok();
+                if !std::mem::replace(&mut taken_up, true)
+                    && self.is_orphan(state.header()).await?
+                    && let Ok(Some(earlier)) = self.earlier(run_id).await
+                {
+                    self.take_over(owned, earlier).await.ok();
                     continue;
                 }
                 let write = move |control: &Self| {
