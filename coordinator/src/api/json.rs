@@ -300,6 +300,22 @@ impl<'a> From<&'a proto::ResumePlan> for Plan<'a> {
     }
 }
 
+/// The limits among a request's fields. Flattening a struct of them into the request would let a misspelt key pass.
+macro_rules! limits_in {
+    ($request:expr) => {
+        convoke_proto::Limits {
+            concurrency: $request.concurrency,
+            max_agents: $request.max_agents,
+            retries: $request.agent_retries,
+            agent_timeout_ms: $request.agent_timeout_ms,
+            token_budget: $request.token_budget,
+            output_budget: $request.output_budget,
+            max_cost: $request.max_cost,
+        }
+    };
+}
+pub(crate) use limits_in;
+
 /// Typed args are JSON when they parse as JSON, and text unless they look like broken JSON.
 pub fn args_from_text(text: &str, source: &str) -> Result<String, String> {
     match serde_json::from_str::<serde::de::IgnoredAny>(text) {

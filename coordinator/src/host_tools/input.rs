@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use convoke_proto::{
-    GetWorkflowRequest, Limits, ResumeRunRequest, ReuseRule, RunOptions, Script, StartRunRequest, WorkflowSource,
+    GetWorkflowRequest, ResumeRunRequest, ReuseRule, RunOptions, Script, StartRunRequest, WorkflowSource,
     workflow_source::Source,
 };
 use serde::{Deserialize, de::DeserializeOwned};
@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use tonic::Status;
 
 use super::{Backend, Manner, Result};
-use crate::{catalog::script_of, read_script};
+use crate::{catalog::script_of, json::limits_in, read_script};
 
 pub(super) enum Launch {
     Start(StartRunRequest),
@@ -119,20 +119,11 @@ impl WorkflowInput {
             (None, None, name) => name.map(Source::Name),
             _ => return Err(Status::invalid_argument("give just one of `script`, `scriptPath` and `name`")),
         };
-        let limits = Limits {
-            concurrency: self.concurrency,
-            max_agents: self.max_agents,
-            retries: self.agent_retries,
-            agent_timeout_ms: self.agent_timeout_ms,
-            token_budget: self.token_budget,
-            output_budget: self.output_budget,
-            max_cost: self.max_cost,
-        };
         let options = Some(RunOptions {
             args_json: self.args.map(|args| unquoted(args).to_string()),
             model: self.model,
             runner: self.runner,
-            limits: Some(limits),
+            limits: Some(limits_in!(self)),
             dry_run: self.dry_run,
             ..RunOptions::default()
         });

@@ -2,7 +2,7 @@
 
 use axum::extract::Path;
 use convoke_proto::{
-    Limits, ResumeRunRequest, ReuseRule, RunOptions, Script, StartRunRequest, WorkflowSource, Workspace, WorkspaceKind,
+    ResumeRunRequest, ReuseRule, RunOptions, Script, StartRunRequest, WorkflowSource, Workspace, WorkspaceKind,
     control_service_server::ControlService, resume_run_response::Outcome, workflow_source::Source,
 };
 use serde::{Deserialize, Serialize};
@@ -58,20 +58,11 @@ macro_rules! with_run_options {
                     (_, Some(text)) => Some(shapes::args_from_text(text, "argsText").map_err(ApiError::invalid)?),
                     (args, None) => args.as_ref().map(|args| args.get().to_owned()),
                 };
-                let limits = Limits {
-                    concurrency: self.concurrency,
-                    max_agents: self.max_agents,
-                    retries: self.agent_retries,
-                    agent_timeout_ms: self.agent_timeout_ms,
-                    token_budget: self.token_budget,
-                    output_budget: self.output_budget,
-                    max_cost: self.max_cost,
-                };
                 Ok(RunOptions {
                     args_json,
                     model: self.model.clone(),
                     runner: self.runner.clone(),
-                    limits: Some(limits),
+                    limits: Some(shapes::limits_in!(self)),
                     headless: self.headless.unwrap_or_default(),
                     dry_run: self.dry_run,
                     dry_run_delay_ms: self.dry_run_delay_ms,
