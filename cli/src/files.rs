@@ -2,8 +2,8 @@
 
 use std::{
     collections::HashSet,
-    fs::{self, DirBuilder, Permissions},
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -73,7 +73,7 @@ impl WorkerFiles {
 pub(crate) fn keep_private(folder: &Path) {
     const STICKY: u32 = 0o1000;
     match fs::metadata(folder).map(|about| about.permissions().mode()) {
-        Err(_) => drop(DirBuilder::new().recursive(true).mode(0o700).create(folder)),
+        Err(_) => drop(convoke_store::make_private_folder(folder)),
         // A sticky folder, such as /tmp, is meant for everyone.
         Ok(mode) if mode & 0o077 == 0 || mode & STICKY != 0 => {}
         Ok(mode) => drop(fs::set_permissions(folder, Permissions::from_mode(mode & !0o077))),

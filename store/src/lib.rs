@@ -6,6 +6,7 @@
 mod embedded;
 mod error;
 mod fleet;
+mod folder;
 mod jobs;
 mod pools;
 mod pulse;
@@ -20,6 +21,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use embedded::EmbeddedStore;
 pub use error::{Result, StoreError};
 pub use fleet::Fleet;
+pub use folder::make_private_folder;
 pub use jobs::{HeadMove, JobBackend, Jobs, Lease, LeaseHandle, SharedState, Versioned};
 pub use pools::Pools;
 pub use runs::{Commit, Detail, Inbound, OwnedRun, RunFilter, Runs, StoredRun};

@@ -2,10 +2,9 @@
 
 use std::{
     env,
-    fs::{DirBuilder, File, TryLockError},
+    fs::{File, TryLockError},
     io,
     net::{Ipv4Addr, SocketAddr, TcpListener},
-    os::unix::fs::DirBuilderExt,
     path::Path,
     process::Stdio,
     time::Duration,
@@ -108,7 +107,7 @@ impl Team {
     async fn start_redis(&mut self, folder: &Path) -> Result<String, Error> {
         let log_path = folder.join("redis.log");
         let unusable = |error: io::Error| Error::refused(format!("{}: {error}", folder.display()));
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unusable)?;
+        convoke_store::make_private_folder(folder).map_err(unusable)?;
         let log = File::options().create(true).append(true).open(&log_path).map_err(unusable)?;
         // Redis inherits the lock with its output, so no second one can write these files, whatever becomes of us.
         log.try_lock().map_err(|error| match error {

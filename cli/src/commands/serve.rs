@@ -1,10 +1,10 @@
 //! `serve`.
 
 use std::{
-    fs::{self, DirBuilder, OpenOptions},
+    fs::{self, OpenOptions},
     io::{self, IsTerminal, Write},
     net::{Ipv4Addr, SocketAddr, TcpListener},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
@@ -164,7 +164,7 @@ fn kept_secret(path: &Path) -> io::Result<String> {
         _ => {}
     }
     let secret = new_secret()?;
-    path.parent().map(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder)).transpose()?;
+    path.parent().map(convoke_store::make_private_folder).transpose()?;
     writeln!(OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?, "{secret}")?;
     Ok(secret)
 }

@@ -1,12 +1,6 @@
 //! Each run's folder: its script, for a model to edit, and its journal and transcripts, for it to read.
 
-use std::{
-    collections::HashMap,
-    fs::{self, DirBuilder},
-    os::unix::fs::DirBuilderExt,
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{collections::HashMap, fs, path::PathBuf, sync::Arc};
 
 use convoke_proto::{ExportRunRequest, GetRunRequest, Run, WatchRunRequest};
 use futures::TryStreamExt;
@@ -37,7 +31,7 @@ impl Files {
         let (state, mut written) = ((run.updated_at_ms, run.status), self.written.lock().await);
         let is_fresh = written.get(&run.run_id).is_some_and(|last| run.live || *last == state);
         if !(is_fresh && folder.join(JOURNAL).exists()) {
-            let private = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+            let private = convoke_store::make_private_folder(&folder);
             private.map_err(|error| Status::internal(format!("cannot create {}: {error}", folder.display())))?;
             export::write(backend.export_run(ExportRunRequest { run_id: run.run_id.clone() }).await?, &folder, false)
                 .await?;

@@ -18,9 +18,7 @@ mod tests;
 
 use std::{
     collections::HashMap,
-    fs::DirBuilder,
     ops::Range,
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, atomic::AtomicU32, mpsc::Sender},
     time::Duration,
@@ -73,8 +71,7 @@ impl EmbeddedStore {
     /// Opens the store in `folder`, creating it if need be.
     pub fn open(folder: &Path) -> Result<Self> {
         let locks = folder.join("locks");
-        // Transcripts hold source code and command output, so only their owner may look.
-        DirBuilder::new().recursive(true).mode(0o700).create(&locks).map_err(|error| io_error(&locks, &error))?;
+        crate::make_private_folder(&locks).map_err(|error| io_error(&locks, &error))?;
         let reserve = Reserve::in_folder(folder);
         let database = reserve.spend_on(|| Database::open(folder.join("convoke.db")))?;
         reserve.hold();

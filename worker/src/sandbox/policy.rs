@@ -1,8 +1,7 @@
 //! One session's rules: the gate that every tool passes.
 
 use std::{
-    fs::{self, DirBuilder},
-    os::unix::fs::DirBuilderExt,
+    fs,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
@@ -216,7 +215,7 @@ impl Policy {
             if let Ok(private) = resolve_noting_links(private, &mut grants.links)
                 && grants.covers(&private)
             {
-                let _ = DirBuilder::new().recursive(true).mode(0o700).create(private);
+                let _ = convoke_store::make_private_folder(&private);
             }
         }
         for control in controls.files.iter().chain(&controls.hooks).chain(&self.settings) {

@@ -9,9 +9,8 @@
 mod service;
 
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     io::{self, Write},
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -148,9 +147,8 @@ pub(super) fn publish(draft: NamedTempFile, path: &Path) -> Result<()> {
     put().map_err(|error| io_error(path, &error))
 }
 
-/// Transcripts hold source code and command output, so only their owner may look.
 fn make_folder(path: &Path) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|error| io_error(path, &error))
+    crate::make_private_folder(path).map_err(|error| io_error(path, &error))
 }
 
 fn file_name(run_id: &str) -> Result<&str> {
