@@ -18,7 +18,7 @@ pub(super) enum Right {
     Administer,
 }
 
-pub fn may_control(caller: &Caller, run: &Run) -> bool {
+pub(crate) fn may_control(caller: &Caller, run: &Run) -> bool {
     caller.role() == Role::Admin || (caller.role() == Role::Runner && run.started_by == caller.name)
 }
 

@@ -39,10 +39,10 @@ use convoke_store::Store;
 
 use self::error::Result;
 pub(crate) use self::{
-    access::lacks_role,
+    access::{lacks_role, may_control},
     tokens::{ADMIN, SECRET_PREFIX, fingerprint},
 };
-pub use self::{access::may_control, bounds::MAX_ARGS_BYTES, resume::note_on_edits, tokens::new_secret};
+pub use self::{bounds::MAX_ARGS_BYTES, resume::note_on_edits, tokens::new_secret};
 use crate::{Models, PriceCheck, SandboxLimits, UserFolders, Workspaces};
 
 pub struct ControlConfig {

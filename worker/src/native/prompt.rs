@@ -57,8 +57,8 @@ pub(crate) fn guidance(workspace: &Path, cwd: &Path) -> Option<String> {
                 folder.join(name).canonicalize().ok().filter(|path| path.starts_with(&root) && path.is_file())?;
             let mut bytes = Vec::new();
             let read = File::open(path).ok()?.take(MAX_GUIDANCE_BYTES).read_to_end(&mut bytes).ok()?;
-            let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
-            let text = text.trim_start_matches('\u{feff}').trim();
+            let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
+            let text = text.trim();
             let rest = if read as u64 == MAX_GUIDANCE_BYTES { "\n[Read the file for the rest.]" } else { "" };
             let shown = folder.strip_prefix(workspace).unwrap_or(folder).join(name);
             (!text.is_empty()).then(|| format!("{GUIDANCE_HEADING}, from {}:\n\n{text}{rest}", shown.display()))

@@ -82,7 +82,7 @@ impl Host {
     }
 
     /// Removes the `TMPDIR` of a run that has finished, whichever process made it. This blocks.
-    pub fn release_run(&self, run_id: &str) {
+    pub(crate) fn release_run(&self, run_id: &str) {
         tmpdir::release(self, run_id);
     }
 

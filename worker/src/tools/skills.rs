@@ -7,7 +7,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use encoding_rs_io::DecodeReaderBytes;
 use serde_json::json;
 
 use super::{Arguments, Reply, ToolDefinition, output};
@@ -113,8 +112,8 @@ fn read(file: &Path) -> io::Result<String> {
     let (folder, name) = paths::split(file)?;
     let file = paths::open_regular(paths::open_folder(folder, false)?, name)?;
     let mut bytes = Vec::new();
-    DecodeReaderBytes::new(file.take(MOST_BYTES)).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    file.take(MOST_BYTES).read_to_end(&mut bytes)?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"))
 }
 
 /// A field of the front matter, on one line. Descriptions are seldom valid YAML, so it is not parsed as that.

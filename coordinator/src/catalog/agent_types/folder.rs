@@ -6,7 +6,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
@@ -154,14 +153,14 @@ fn define(text: &str, file: &Path, shown: &str, owner: Owner<'_>) -> (Option<Str
     (parsed.name, definition)
 }
 
-/// The first `limit` bytes or so of a file's text, without any BOM.
+/// A file's text. One that is cut short still has `limit` bytes or more.
 pub(super) fn read_text(path: &Path, limit: usize) -> io::Result<String> {
     // Opening a pipe would wait for a writer.
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
     let mut bytes = Vec::new();
-    let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(path)?);
-    decoded.take(limit as u64).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    // UTF-16 takes up to twice the bytes.
+    File::open(path)?.take(2 * limit as u64 + 2).read_to_end(&mut bytes)?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
