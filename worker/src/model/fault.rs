@@ -29,8 +29,17 @@ const QUOTA: &[&str] = &[
     "key limit exceeded",
     "spending limit",
     "spending cap",
+    "spend cap",
 ];
 const BAD_KEY: &[&str] = &["api_key_invalid", "invalid_api_key", "incorrect api key", "authentication_error"];
+/// Anthropic answers these with 400, although no request of the account's can succeed.
+const CLOSED_ACCOUNT: &[&str] = &[
+    "organization_on_hold",
+    "key_creator_not_member",
+    "cmek_key_disabled",
+    "cmek_not_approved",
+    "inference_geo_required",
+];
 const OVERFLOW: &[&str] = &[
     "context_length_exceeded",
     "exceed_context_size",
@@ -80,6 +89,10 @@ impl Fault {
         let body = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body));
         let error = ProviderError::read(&body);
         let mut fault = error.classify(status, retry_after(headers));
+        // Anthropic's and OpenAI's own clients obey this. A "false" is passed over: a few more tries cost nothing.
+        if fault.kind == FaultKind::Rejected && headers.get("x-should-retry").is_some_and(|it| it == "true") {
+            fault.kind = FaultKind::Transient;
+        }
         let hint = match status {
             300..400 => " (redirects are not followed: set base_url to the final address)",
             404 | 405 if fault.kind == FaultKind::Rejected => " (check the provider's base_url and api)",
@@ -97,8 +110,8 @@ impl Fault {
             Some(status @ 400..600) => status as u16,
             _ if named(&["rate_limit", "resource_exhausted"]) => 429,
             _ if named(&["permission_"]) => 403,
+            _ if named(&["invalid_", "image", "_policy", "_mismatch"]) => 400,
             _ if named(&["not_found"]) => 404,
-            _ if named(&["invalid_"]) => 400,
             _ => 500,
         };
         error.classify(status, None)
@@ -162,15 +175,20 @@ impl<'a> ProviderError<'a> {
         let said = format!("{} {}", self.codes, self.message.to_lowercase());
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
         let retry_info = || self.details().find_map(|it| seconds(it["retryDelay"].as_str()?.strip_suffix('s')?));
-        let retry_after = retry_after.or_else(retry_info).or_else(|| self.try_again_in());
+        // Google rounds a wait down to whole seconds, so its 0 does not mean "at once".
+        let retry_after =
+            retry_after.or_else(|| retry_info().filter(|wait| !wait.is_zero())).or_else(|| self.try_again_in());
         let long_wait = retry_after.filter(|wait| *wait > LONGEST_WAIT);
         let after = |wait: Duration| convoke_proto::now_ms().saturating_add(wait.as_millis() as u64);
 
         // Gemini words its limits by the minute and by the day alike, and suggests a short delay for both.
         let violations = self.details().flat_map(|it| it["violations"].as_array().into_iter().flatten());
-        let daily = violations.filter_map(|it| it["quotaId"].as_str()).any(|id| id.contains("PerDay"));
+        let daily =
+            violations.filter_map(|it| it["quotaId"].as_str()).any(|id| id.contains("PerDay") || id.contains("Daily"));
         let kind = match status {
             401 => FaultKind::BadKey,
+            // Gemini's words for a model that the plan does not include. No wait helps.
+            429 if says(&["limit: 0,", "limit: 0\n"]) => FaultKind::Quota { resets_at_ms: None },
             429 if daily => FaultKind::Quota { resets_at_ms: long_wait.map(after).or_else(pacific_midnight) },
             _ if status == 402 || says(QUOTA) || status == 429 && long_wait.is_some() => {
                 FaultKind::Quota { resets_at_ms: self.access_returns().or(retry_after.map(after)) }
@@ -179,7 +197,7 @@ impl<'a> ProviderError<'a> {
             // One request that exceeds the tokens allowed in a minute would never get through.
             429 if says(&["request too large"]) => FaultKind::Overflow,
             429 => FaultKind::RateLimited,
-            _ if says(BAD_KEY) => FaultKind::BadKey,
+            _ if says(BAD_KEY) || says(CLOSED_ACCOUNT) => FaultKind::BadKey,
             _ if status == 413 || says(OVERFLOW) => FaultKind::Overflow,
             400..500 if says(NO_MODEL) || status == 404 && says(&["model"]) => FaultKind::NoSuchModel,
             403 if !says(&["moderation", "flagged", "content_policy", "content_filter"]) => FaultKind::BadKey,
@@ -189,9 +207,15 @@ impl<'a> ProviderError<'a> {
         Fault { kind, retry_after: retry_after.map(|wait| wait.min(LONGEST_WAIT)), detail: self.message.clone() }
     }
 
-    /// OpenAI and Groq write "Please try again in 7m12.5s", which is all that there is inside a stream.
+    /// OpenAI and Groq write "Please try again in 7m12.5s", which is all that there is inside a stream. Gemini writes
+    /// "Please retry in 0.4s".
     fn try_again_in(&self) -> Option<Duration> {
-        let wait = self.message.split_once("try again in ")?.1.split_whitespace().next()?;
+        let wait = ["try again in ", "retry in "]
+            .iter()
+            .find_map(|words| self.message.split_once(words))?
+            .1
+            .split_whitespace()
+            .next()?;
         wait.trim_end_matches('.').parse::<jiff::SignedDuration>().ok()?.try_into().ok()
     }
 

@@ -48,6 +48,14 @@ fn each_providers_errors_are_told_apart() {
         (429, typed("rate_limit_error", "Too many input tokens per minute. Reduce the prompt length."), RateLimited),
         (429, gemini_quota("GenerateRequestsPerMinutePerProjectPerModel"), RateLimited),
         (429, typed("tokens", "Limit on tokens per day (TPD). Please try again in 1m2.5s."), RateLimited),
+        (
+            429,
+            json!({ "message": "Quota exceeded for metric: requests, limit: 0, model: m. Please retry in 9s." }),
+            quota,
+        ),
+        (429, json!({ "message": "Quota exceeded for metric: requests, limit: 0.5, model: m" }), RateLimited),
+        (400, json!({ "message": "Your project has exceeded its monthly spend cap." }), quota),
+        (400, json!({ "type": "invalid_request_error", "details": { "error_code": "organization_on_hold" } }), BadKey),
         (529, typed("overloaded_error", "Overloaded"), Transient),
         (408, json!("timeout"), Transient),
         (400, invalid("prompt is too long: 210000 tokens > 200000 maximum"), Overflow),
@@ -66,6 +74,11 @@ fn each_providers_errors_are_told_apart() {
 }
 
 #[test]
+fn a_server_may_ask_for_another_try() {
+    assert_eq!(fault(400, &[("x-should-retry", "true")], &json!("busy")).kind, Transient);
+}
+
+#[test]
 fn a_daily_quota_is_not_waited_out() {
     let groq = json!({ "message": "Limit on tokens per day (TPD). Please try again in 7m12.5s." });
     assert!(matches!(fault(429, &[], &groq).kind, Quota { resets_at_ms: Some(_) }));
@@ -81,6 +94,8 @@ fn every_form_of_retry_after_is_read() {
         (&dated, json!({}), Some(9000)),
         (&[], gemini_quota("PerMinute"), Some(17_000)),
         (&[], json!({ "message": "Please try again in 120ms. Visit us." }), Some(120)),
+        (&[], json!({ "message": "Please retry in 412ms.", "details": [{ "retryDelay": "0s" }] }), Some(412)),
+        (&[], json!({ "details": [{ "retryDelay": "0s" }] }), None),
         (&[("retry-after", "NaN")], json!({}), None),
         (&[("retry-after", "soon")], json!({}), None),
     ] {
@@ -96,6 +111,10 @@ fn errors_inside_a_stream_are_classified_too() {
         (json!({ "error": { "code": 401, "message": "no" } }), BadKey),
         (json!({ "code": "context_length_exceeded" }), Overflow),
         (json!({ "code": "invalid_prompt" }), Rejected),
+        (json!({ "code": "bio_policy" }), Rejected),
+        (json!({ "code": "data_residency_mismatch" }), Rejected),
+        (json!({ "code": "image_too_large" }), Rejected),
+        (json!({ "code": "server_error" }), Transient),
         (json!({ "error": "the runner stopped" }), Transient),
     ] {
         assert_eq!(Fault::in_stream(&frame).kind, expected, "{frame}");

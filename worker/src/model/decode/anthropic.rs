@@ -35,7 +35,15 @@ pub(super) fn read(draft: &mut Draft, frame: &Value) {
             match text(&delta["stop_reason"]) {
                 "" => {}
                 "max_tokens" | "pause_turn" => draft.stop = Some(Stop::Truncated),
-                "refusal" => draft.stop = Some(Stop::Refused("refusal".into())),
+                "refusal" => {
+                    let details = &delta["stop_details"];
+                    let why = details["explanation"].as_str().or(details["category"].as_str());
+                    draft.stop = Some(Stop::Refused(why.unwrap_or("refusal").into()));
+                }
+                // Such a reply is to be discarded, and its calls not run.
+                reason @ "schema_enforcement_failed" => {
+                    draft.fail(FaultKind::Transient, format!("the reply ended with {reason:?}"));
+                }
                 "model_context_window_exceeded" => {
                     draft.fail(FaultKind::Overflow, "the reply filled the context window");
                 }

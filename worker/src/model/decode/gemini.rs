@@ -26,7 +26,7 @@ pub(super) fn read(draft: &mut Draft, frame: &Value) {
     match frame["promptFeedback"]["blockReason"].as_str().unwrap_or(text(&candidate["finishReason"])) {
         "" | "FINISH_REASON_UNSPECIFIED" => {}
         "STOP" => draft.stop = Some(Stop::Finished),
-        "MAX_TOKENS" => draft.stop = Some(Stop::Truncated),
+        "MAX_TOKENS" | "CONTINUATION" => draft.stop = Some(Stop::Truncated),
         reason @ ("MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL") => {
             draft.fail(FaultKind::Transient, format!("the reply ended with {reason}"));
         }

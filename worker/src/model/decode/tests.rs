@@ -56,6 +56,17 @@ fn refusals_are_noticed() {
     assert_eq!(refusal(&chat(&[json!({ "refusal": "I will" }), json!({ "refusal": " not" })])).unwrap(), "I will not");
     let blocked = decode(Api::Gemini, &[json!({ "promptFeedback": { "blockReason": "OTHER" } })]);
     assert_eq!(refusal(&blocked.unwrap()).unwrap(), "OTHER");
+    let delta = json!({ "stop_reason": "refusal", "stop_details": { "category": "cyber", "explanation": null } });
+    let declined = decode(Api::Anthropic, &[json!({ "type": "message_delta", "delta": delta })]);
+    assert_eq!(refusal(&declined.unwrap()).unwrap(), "cyber");
+}
+
+#[test]
+fn a_reply_that_is_not_whole_does_not_pass_for_one() {
+    let cut = decode(Api::Gemini, &[json!({ "candidates": [{ "finishReason": "CONTINUATION" }] })]).unwrap();
+    assert!(cut.truncated && refusal(&cut).is_none());
+    let void = json!({ "type": "message_delta", "delta": { "stop_reason": "schema_enforcement_failed" } });
+    assert_eq!(decode(Api::Anthropic, &[void]).unwrap_err().kind, FaultKind::Transient);
 }
 
 #[test]
