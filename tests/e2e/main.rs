@@ -2,6 +2,7 @@
 
 mod access;
 mod acp;
+mod acp_habits;
 mod agent_types;
 mod bounds;
 mod builtins;

@@ -11,6 +11,7 @@ use agent_client_protocol::{
     v1::schema::{RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse, SessionUpdate},
     v1::{ConnectionTo, Responder},
 };
+use convoke_proto::Usage;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::{mpsc::UnboundedSender, oneshot};
@@ -22,6 +23,7 @@ use tokio_util::{
 use super::{
     bridge::BridgedCall,
     config::Runner,
+    omp, opencode,
     presets::{Preset, Setting},
 };
 use crate::{
@@ -50,12 +52,22 @@ pub(super) enum AgentError {
     Lost(String),
 }
 
+/// An agent's own record of a session, for what it leaves out of ACP.
+#[derive(Default)]
+pub(super) struct Log {
+    /// Of the whole session.
+    pub(super) usage: Usage,
+    /// The status and message of the last request, if it failed.
+    pub(super) error: Option<(Option<u16>, String)>,
+}
+
 /// Dropping it kills the process.
 pub(super) struct Agent {
     pub(super) preset: Option<Preset>,
     pub(super) policy: Arc<Policy>,
     pub(super) can_close_sessions: bool,
     scratch: TempDir,
+    server: Option<opencode::Server>,
     service: Arc<Service>,
     connection: ConnectionTo<acp::Agent>,
     sessions: Arc<Mutex<Sessions>>,
@@ -69,6 +81,8 @@ struct Sessions {
     ever: usize,
     /// It takes no new session, and is killed when the last one leaves.
     retired: bool,
+    /// It has ended with a request unanswered.
+    lost: bool,
 }
 
 /// One session's place at an agent.
@@ -86,10 +100,13 @@ impl Agent {
     ) -> Result<Self, AgentError> {
         let preset = runner.preset;
         let launched = blocking(move || {
-            let (policy, program, scratch) = prepare(host, &runner, scope, own_tools)?;
-            Service::start(&policy, &program).map(|started| (started, Arc::new(policy), scratch))
+            let cwd = scope.cwd.clone();
+            let (policy, mut program, scratch) = prepare(host, &runner, scope, own_tools)?;
+            let server = (preset == Some(Preset::OpenCode)).then(|| opencode::Server::arrange(&mut program, &cwd));
+            let server = server.transpose().map_err(|error| format!("its server could not be set up: {error}"))?;
+            Service::start(&policy, &program).map(|started| (started, Arc::new(policy), scratch, server))
         });
-        let ((service, output, input), policy, scratch) = launched.await.map_err(AgentError::Lost)?;
+        let ((service, output, input), policy, scratch, server) = launched.await.map_err(AgentError::Lost)?;
         let (service, sessions, ended) =
             (Arc::new(service), Arc::<Mutex<Sessions>>::default(), CancellationToken::new());
 
@@ -108,7 +125,7 @@ impl Agent {
         });
         let Ok(connection) = connected.await else { return Err(AgentError::Lost(service.fate().await)) };
         let mut agent =
-            Self { preset, policy, can_close_sessions: false, scratch, service, connection, sessions, ended };
+            Self { preset, policy, can_close_sessions: false, scratch, server, service, connection, sessions, ended };
 
         let greeting = json!({
             "protocolVersion": PROTOCOL_VERSION,
@@ -132,7 +149,14 @@ impl Agent {
     }
 
     pub(super) fn takes_sessions(&self) -> bool {
-        !self.ended.is_cancelled() && !locked(&self.sessions).retired
+        let sessions = locked(&self.sessions);
+        !self.ended.is_cancelled() && !sessions.retired && !sessions.lost
+    }
+
+    /// Whether it has crashed, and any of several sessions may be the cause.
+    pub(super) fn crashed_in_company(&self) -> bool {
+        let sessions = locked(&self.sessions);
+        sessions.lost && sessions.ever > 1
     }
 
     pub(super) fn seat(&self) -> Seat<'_> {
@@ -158,7 +182,10 @@ impl Agent {
             Some(Err(error)) if !acp::is_incoming_transport_closed(&error) && !self.ended.is_cancelled() => {
                 Err(AgentError::Answered(error))
             }
-            _ => Err(AgentError::Lost(self.service.fate().await)),
+            _ => {
+                locked(&self.sessions).lost = true;
+                Err(AgentError::Lost(self.service.fate().await))
+            }
         }
     }
 }
@@ -185,6 +212,22 @@ impl Seat<'_> {
     pub(super) async fn request(&self, method: &str, mut params: Value) -> Result<Value, AgentError> {
         params["sessionId"] = self.id.as_str().into();
         self.agent.request(method, params).await
+    }
+
+    pub(super) async fn log(&self) -> Option<Log> {
+        let (folder, id) = (self.agent.scratch().to_owned(), self.id.clone());
+        match self.agent.preset? {
+            Preset::Omp => blocking(move || omp::read(&folder, &id)).await,
+            _ => self.agent.server.as_ref()?.log(&id).await,
+        }
+    }
+
+    /// Returns only if the agent is found to be waiting out a quota, with its reason and its end.
+    pub(super) async fn long_wait(&self) -> (String, u64) {
+        match &self.agent.server {
+            Some(server) => server.long_wait(&self.id).await,
+            None => std::future::pending().await,
+        }
     }
 
     pub(super) fn cancel(&self) {

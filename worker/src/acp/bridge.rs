@@ -63,9 +63,7 @@ impl Bridge {
     pub(super) fn open(folder: &Path, tools: Vec<ToolDefinition>, session: UnboundedSender<Event>) -> io::Result<Self> {
         let socket = folder.join(std::iter::repeat_with(|| fastrand::digit(36)).take(7).collect::<String>());
         let listener = UnixListener::bind(&socket)?;
-        let mut random = [0; TOKEN_BYTES / 4 * 3];
-        std::fs::File::open("/dev/urandom")?.read_exact(&mut random)?;
-        let token = BASE64_STANDARD.encode(random);
+        let token = new_secret()?;
 
         let tools = tools.into_iter().map(|ToolDefinition { name, description, parameters }| {
             Tool::new(name, description, parameters.as_object().cloned().unwrap_or_default())
@@ -138,6 +136,12 @@ impl ServerHandler for Server {
         let content = [ContentBlock::text(text)].into_iter().chain(image).collect();
         Ok(if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
     }
+}
+
+pub(super) fn new_secret() -> io::Result<String> {
+    let mut random = [0; TOKEN_BYTES / 4 * 3];
+    getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(BASE64_STANDARD.encode(random))
 }
 
 /// Joins this process's standard streams to a session's socket, until either side ends. This blocks.

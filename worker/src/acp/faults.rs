@@ -27,7 +27,7 @@ impl AgentError {
             (AUTH_REQUIRED, _) | (_, Some("authentication_failed" | "ProviderAuthError")) => {
                 of_kind(runner, FaultKind::BadKey, &said)
             }
-            (QUOTA_EXCEEDED, _) | (_, Some("billing_error")) => {
+            (QUOTA_EXCEEDED, _) | (_, Some("billing_error" | "rate_limit")) => {
                 let resets_at_ms = resets_at.and_then(|it| it.as_millisecond().try_into().ok());
                 of_kind(runner, FaultKind::Quota { resets_at_ms }, &said)
             }
@@ -42,7 +42,7 @@ pub(super) fn of_provider(runner: &Runner, status: Option<u16>, said: &str) -> H
     of_kind(runner, Fault::of_response(status.unwrap_or(400), &Default::default(), said).kind, said)
 }
 
-fn of_kind(runner: &Runner, kind: FaultKind, said: &str) -> Halt {
+pub(super) fn of_kind(runner: &Runner, kind: FaultKind, said: &str) -> Halt {
     let (name, said) = (&runner.name, one_line(&clip(said, 1000)));
     match kind {
         FaultKind::BadKey => {
@@ -55,6 +55,10 @@ fn of_kind(runner: &Runner, kind: FaultKind, said: &str) -> Halt {
         }
         FaultKind::Quota { resets_at_ms } => {
             Halt::Quota(QuotaExhausted { detail: format!("{name} has no quota left: {said}"), resets_at_ms })
+        }
+        // The agent has done its own retries, and Gemini words a spent daily quota no differently.
+        FaultKind::RateLimited => {
+            Halt::Quota(QuotaExhausted { detail: format!("{name} has met a limit: {said}"), resets_at_ms: None })
         }
         _ => failure(format!("{name} failed: {said}")),
     }

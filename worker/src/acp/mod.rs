@@ -4,7 +4,8 @@ mod agent;
 mod bridge;
 mod config;
 mod faults;
-mod omp_log;
+mod omp;
+mod opencode;
 mod options;
 mod permission;
 mod presets;
@@ -16,9 +17,19 @@ use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
 use convoke_proto::{AgentSpec, ErrorCode, Job, MessageSource, Outcome};
 use serde_json::json;
-use tokio::{sync::mpsc, time::timeout};
+use tokio::{
+    sync::{Semaphore, mpsc},
+    time::timeout,
+};
 
-use self::{agent::Agent, bridge::Bridge, config::Runner, faults::failure, presets::Preset, session::Session};
+use self::{
+    agent::{Agent, AgentError},
+    bridge::Bridge,
+    config::Runner,
+    faults::failure,
+    presets::Preset,
+    session::Session,
+};
 pub use self::{
     bridge::relay,
     config::{RunnerConfig, RunnerState, Runners},
@@ -27,7 +38,7 @@ use crate::{
     WorkerConfig,
     control::{Control, Doing, Halt},
     native::{Record, prompt},
-    pool::{Pool, Shared},
+    pool::Pool,
     sandbox::Host,
     schema::{Dialect, OUTPUT_TOOL, Schema, Schemas},
     site::{Access, Site},
@@ -37,6 +48,8 @@ use crate::{
 
 /// The first start of an adapter may include its download.
 const START_TIMEOUT: Duration = Duration::from_secs(300);
+/// A lack of memory may have been the cause of a crash, and each process takes hundreds of megabytes.
+const ALONE_AT_ONCE: usize = 8;
 
 const BEGUN_BEFORE: &str =
     "An earlier try at this task was interrupted. It may have done some of the work, so check before you repeat any.";
@@ -46,6 +59,8 @@ pub(crate) struct Acp {
     host: Arc<Host>,
     tools: Arc<SharedTools>,
     agents: Pool<Result<Agent, Halt>>,
+    /// Room for the calls that begin again after a crash, each in a process of its own.
+    alone: Semaphore,
     /// Read at the start, since it cannot be once an upgrade has replaced the file.
     own_program: io::Result<PathBuf>,
 }
@@ -59,12 +74,21 @@ struct Call<'a> {
     /// An agent's own tools cannot be held to a list. A call with one turns them off, and lends it ours.
     own_tools: bool,
     opening: Vec<(MessageSource, String)>,
+    /// The messages that a session has been sent.
+    heard: Vec<String>,
 }
 
 impl Acp {
     pub(crate) fn new(config: &WorkerConfig) -> Self {
         let (runners, host, tools) = (config.runners.clone(), config.host.clone(), config.tools.clone());
-        Self { runners, host, tools, agents: Pool::default(), own_program: std::env::current_exe() }
+        Self {
+            runners,
+            host,
+            tools,
+            agents: Pool::default(),
+            alone: Semaphore::new(ALONE_AT_ONCE),
+            own_program: std::env::current_exe(),
+        }
     }
 
     pub(crate) async fn run(
@@ -109,8 +133,8 @@ impl Acp {
         opening.extend(read.iter().map(|text| (MessageSource::Runner, text.clone())));
         control.messages.splice(..0, unread.iter().cloned());
 
-        let call = Call { runner, spec, schema: schema.as_deref(), scope, own_tools, opening };
-        let result = self.converse(call, &toolbox, control, record).await;
+        let call = Call { runner, spec, schema: schema.as_deref(), scope, own_tools, opening, heard: Vec::new() };
+        let result = self.host_call(call, &toolbox, control, record).await;
         toolbox.close().await;
         result
     }
@@ -128,27 +152,61 @@ impl Acp {
         Ok(runner)
     }
 
-    async fn agent(&self, &Call { runner, ref scope, own_tools, .. }: &Call<'_>) -> Shared<Result<Agent, Halt>> {
-        let start = async {
-            let starting = Agent::start(self.host.clone(), runner.clone(), scope.clone(), own_tools);
-            timeout(START_TIMEOUT, starting).await.map_err(|_| too_slow(runner))?.map_err(|error| error.halt(runner))
-        };
-        let key = format!("{} {own_tools} {}", runner.name, scope.key());
-        self.agents.share(key, scope.is_lasting, |agent| agent.as_ref().is_ok_and(Agent::takes_sessions), start).await
-    }
-
-    async fn converse(
+    /// One session can crash the process that many share. Each then begins again alone, so that only the cause fails.
+    async fn host_call(
         &self,
-        call: Call<'_>,
+        mut call: Call<'_>,
         toolbox: &Toolbox,
         control: &mut Control,
         record: &mut Record,
     ) -> Result<Outcome, Halt> {
-        record.wait_for(format!("{} to start", call.runner.name)).await?;
-        let agent = control.during(Doing::Delay, self.agent(&call)).await?;
-        let agent = agent.as_ref().map_err(Halt::clone)?;
-        let mut seat = agent.seat();
-        let Call { runner, spec, schema, scope, own_tools, mut opening } = call;
+        let (name, scope) = (&call.runner.name, &call.scope);
+        record.wait_for(format!("{name} to start")).await?;
+        let key = format!("{name} {} {}", call.own_tools, scope.key());
+        let is_usable = |agent: &Result<Agent, Halt>| agent.as_ref().is_ok_and(Agent::takes_sessions);
+        let shared = control
+            .during(Doing::Delay, self.agents.share(key, scope.is_lasting, is_usable, self.start(&call)))
+            .await?;
+        let agent = shared.as_ref().map_err(Halt::clone)?;
+        match self.converse(agent, &mut call, toolbox, control, record).await {
+            Err(Halt::Failed(failure))
+                if failure.code() == ErrorCode::AgentExecutionError && agent.crashed_in_company() =>
+            {
+                drop(shared)
+            }
+            result => return result,
+        }
+
+        record.wait_for(format!("{name} to start again, after a crash")).await?;
+        let _room = control.during(Doing::Queueing, self.alone.acquire()).await?;
+        let agent = control.during(Doing::Delay, self.start(&call)).await??;
+        let again = [BEGUN_BEFORE.to_owned()].into_iter().chain(call.heard.drain(..));
+        call.opening.extend(again.map(|text| (MessageSource::Runner, text)));
+        self.converse(&agent, &mut call, toolbox, control, record).await
+    }
+
+    async fn start(&self, &Call { runner, ref scope, own_tools, .. }: &Call<'_>) -> Result<Agent, Halt> {
+        let start = || Agent::start(self.host.clone(), runner.clone(), scope.clone(), own_tools);
+        let starting = async {
+            match start().await {
+                // Something else may have taken its port since that was chosen.
+                Err(AgentError::Lost(_)) if runner.preset == Some(Preset::OpenCode) => start().await,
+                started => started,
+            }
+        };
+        timeout(START_TIMEOUT, starting).await.map_err(|_| too_slow(runner))?.map_err(|error| error.halt(runner))
+    }
+
+    async fn converse(
+        &self,
+        agent: &Agent,
+        call: &mut Call<'_>,
+        toolbox: &Toolbox,
+        control: &mut Control,
+        record: &mut Record,
+    ) -> Result<Outcome, Halt> {
+        let (mut seat, mut opening) = (agent.seat(), call.opening.clone());
+        let Call { runner, spec, schema, ref scope, own_tools, ref mut heard, .. } = *call;
 
         let lent = toolbox.definitions().into_iter().filter(|tool| !own_tools || tools::uses_store(&tool.name));
         let lent = lent.cloned().map(|mut tool| {
@@ -196,6 +254,7 @@ impl Acp {
                 toolbox,
                 control,
                 record,
+                heard,
                 transcript: Default::default(),
                 spent: Default::default(),
                 has_our_tools: false,

@@ -31,6 +31,8 @@ pub(super) struct Session<'a> {
     pub toolbox: &'a Toolbox,
     pub control: &'a mut Control,
     pub record: &'a mut Record,
+    /// The messages that it has been sent, in case the call has to begin again.
+    pub heard: &'a mut Vec<String>,
     pub transcript: Transcript,
     /// What has been recorded of this session's usage.
     pub spent: Usage,
@@ -66,6 +68,7 @@ impl Session<'_> {
     pub(super) async fn run(&mut self, mut said: Vec<(MessageSource, String)>) -> Result<Outcome, Halt> {
         self.control.proceed()?;
         loop {
+            self.heard.extend_from_slice(&self.control.messages);
             said.extend(take(&mut self.control.messages).into_iter().map(|text| (MessageSource::Person, text)));
             self.record.save(said.iter().map(|(source, text)| user(*source, text))).await?;
             self.record.report().await?;

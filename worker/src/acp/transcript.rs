@@ -8,6 +8,7 @@ use agent_client_protocol::v1::schema::{
 use convoke_proto::{Reply, ToolCall, ToolResult, Usage, transcript_entry::Kind};
 use serde_json::Value;
 
+use super::presets::Preset;
 use crate::{schema::OUTPUT_TOOL, text::clip};
 
 const OUTPUT_BYTES: usize = 50_000;
@@ -39,7 +40,11 @@ impl Transcript {
                 self.message_id = message_id;
                 self.reply.text += &chunk.text;
             }
-            SessionUpdate::AgentThoughtChunk(ContentChunk { content: ContentBlock::Text(chunk), .. }) => {
+            SessionUpdate::AgentThoughtChunk(ContentChunk { content: ContentBlock::Text(chunk), meta, .. }) => {
+                // Gemini's word that a reply broke off, and that it will send the whole of it again.
+                if meta.is_some_and(|meta| meta.get("retry").is_some_and(|retry| retry == true)) {
+                    self.reply.text.clear();
+                }
                 self.reply.reasoning += &chunk.text;
             }
             SessionUpdate::ToolCall(call) => self.update_call(call.into()),
@@ -120,11 +125,14 @@ fn output_of(call: &acp::ToolCall) -> String {
 }
 
 /// Agents differ on whether `input` includes the cache and `output` the thinking, so the total settles it.
-pub(super) fn tokens(reported: &acp::Usage) -> Usage {
+pub(super) fn tokens(reported: &acp::Usage, preset: Option<Preset>) -> Usage {
     let (cache_read, cache_write) =
         (reported.cached_read_tokens.unwrap_or(0), reported.cached_write_tokens.unwrap_or(0));
-    let total = reported.total_tokens.max(reported.input_tokens.saturating_add(reported.output_tokens));
+    // Gemini leaves the thinking out of the total too.
+    let thought = reported.thought_tokens.filter(|_| preset == Some(Preset::Gemini)).unwrap_or(0);
+    let output = reported.output_tokens.saturating_add(thought);
+    let total = reported.total_tokens.max(reported.input_tokens.saturating_add(output));
     let uncached = total.saturating_sub(cache_read).saturating_sub(cache_write);
-    let input = reported.input_tokens.min(uncached.saturating_sub(reported.output_tokens));
-    Usage { input, output: reported.output_tokens.max(uncached - input), cache_read, cache_write, ..Usage::default() }
+    let input = reported.input_tokens.min(uncached.saturating_sub(output));
+    Usage { input, output: output.max(uncached - input), cache_read, cache_write, ..Usage::default() }
 }

@@ -12,13 +12,14 @@ use super::{
     agent::{AgentError, Event},
     bridge::BridgedCall,
     faults::{self, failure},
-    omp_log, permission,
+    permission,
     presets::Preset,
     session::Session,
     transcript,
 };
 use crate::{
     control::{Doing, Halt},
+    model::FaultKind,
     native::DEFAULT_STALL,
     schema::OUTPUT_TOOL,
     sync::blocking,
@@ -39,6 +40,7 @@ enum Step {
     ToolEnded(Result<(), Halt>),
     Answered(Result<Value, AgentError>),
     Silence(Duration),
+    LongWait((String, u64)),
 }
 
 impl<'a> Session<'a> {
@@ -66,9 +68,7 @@ impl<'a> Session<'a> {
             serde_json::from_value::<PromptResponse>(answer)
                 .map_err(|error| failure(format!("{} ended its turn in an unknown way: {error}", self.runner.name)))
         });
-        let (folder, id) = (seat.agent.scratch().to_owned(), seat.id.clone());
-        let is_omp = seat.agent.preset == Some(Preset::Omp);
-        let log = if is_omp { blocking(move || omp_log::read(&folder, &id)).await } else { None };
+        let (is_omp, log) = (seat.agent.preset == Some(Preset::Omp), seat.log().await);
 
         let ended = answer.as_ref().and_then(|answer| answer.as_ref().ok());
         let mut reply = self.transcript.end_turn();
@@ -85,7 +85,11 @@ impl<'a> Session<'a> {
             (Some(halt @ (Halt::Cancelled | Halt::Storage(_))), _) => Err(halt),
             // What came after a valid answer cannot spoil it.
             _ if self.is_settled() => Ok(reply),
-            (Some(halt), _) | (_, Some(Err(halt))) => Err(halt),
+            (Some(halt), _) => Err(halt),
+            (None, Some(Err(halt))) => match log.and_then(|log| log.error) {
+                Some((status, said)) => Err(faults::of_provider(self.runner, status, &said)),
+                None => Err(halt),
+            },
             (None, None) => Ok(reply),
             (None, Some(Ok(ended))) => match (ended.stop_reason, log.map(|log| log.error)) {
                 (StopReason::Refusal, _) => {
@@ -113,6 +117,8 @@ impl<'a> Session<'a> {
     ) -> Result<Option<Result<Value, AgentError>>, Halt> {
         let (mut running, mut calls_when_settled) = (Running::new(), None);
         let mut wind_down = pin!(std::future::pending().left_future());
+        let seat = self.seat;
+        let mut long_wait = pin!(seat.long_wait());
         loop {
             let stall = self.spec.stall_ms.map_or(DEFAULT_STALL, Duration::from_millis);
             let is_busy = self.transcript.is_running_a_tool() || !running.is_empty();
@@ -124,6 +130,7 @@ impl<'a> Session<'a> {
                     Some(event) = self.events.recv() => Step::Event(event),
                     Some(ended) = running.next() => Step::ToolEnded(ended),
                     answer = &mut *asking => Step::Answered(answer),
+                    wait = &mut long_wait => Step::LongWait(wait),
                     () = &mut wind_down => Step::Silence(WIND_DOWN),
                     () = sleep(patience) => Step::Silence(patience),
                 }
@@ -137,6 +144,10 @@ impl<'a> Session<'a> {
                         self.note(event);
                     }
                     return Ok(Some(answer));
+                }
+                Step::LongWait((said, until_ms)) => {
+                    let kind = FaultKind::Quota { resets_at_ms: Some(until_ms) };
+                    return Err(faults::of_kind(self.runner, kind, &said));
                 }
                 Step::Silence(_) if self.is_settled() => return Ok(None),
                 Step::Silence(length) => {
@@ -208,13 +219,16 @@ impl<'a> Session<'a> {
 
     /// `logged` is the session's total, from an agent that keeps one.
     fn usage_of(&mut self, ended: Option<&PromptResponse>, logged: Option<Usage>, has_worked: bool) -> Usage {
-        let reported = ended.and_then(|it| it.usage.as_ref()).map(transcript::tokens);
-        let tokens = reported.or(logged.map(|total| total.since(&self.spent))).unwrap_or_default();
+        let preset = self.runner.preset;
+        let reported = ended.and_then(|it| it.usage.as_ref()).map(|it| transcript::tokens(it, preset));
+        let unspent = logged.map(|total| total.since(&self.spent));
+        let reports_in_part = preset == Some(Preset::OpenCode);
+        let tokens = if reports_in_part { unspent.or(reported) } else { reported.or(unspent) }.unwrap_or_default();
         let cost = self.transcript.cost.into_iter().chain(logged.map(|it| it.cost)).fold(self.spent.cost, f64::max);
         let usage = Usage {
             cost: cost - self.spent.cost,
             unpriced: cost == 0.0 && tokens.total() > 0,
-            unreported: has_worked && tokens.total() == 0,
+            unreported: has_worked && (tokens.total() == 0 || reports_in_part && logged.is_none()),
             ..tokens
         };
         self.spent += usage;

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::text::{clip, one_line};
 
 /// A provider that asks for a longer wait has no quota left, and the run pauses.
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
+pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(300);
 const QUOTED_BYTES: usize = 1000;
 /// Anything shorter is a placeholder for a local server, and may well be part of an ordinary word.
 const SHORTEST_SECRET: usize = 6;

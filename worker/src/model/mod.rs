@@ -30,7 +30,7 @@ use reqwest::{Url, redirect};
 
 use self::{decode::Draft, identity::Identity};
 pub(crate) use self::{
-    fault::{Fault, FaultKind},
+    fault::{Fault, FaultKind, LONGEST_WAIT},
     replay::refusal,
 };
 use crate::{

@@ -12,13 +12,7 @@ use std::{
 use convoke_proto::Usage;
 use serde::Deserialize;
 
-#[derive(Default)]
-pub(super) struct Log {
-    /// Of the whole session.
-    pub(super) usage: Usage,
-    /// The status and message of the last request, if it failed.
-    pub(super) error: Option<(Option<u16>, String)>,
-}
+use super::agent::Log;
 
 #[derive(Deserialize)]
 struct Line {
