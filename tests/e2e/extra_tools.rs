@@ -48,6 +48,26 @@ fn agents_share_one_confined_server_that_alone_has_its_secret() {
 }
 
 #[test]
+fn a_server_that_crashes_is_started_again_for_the_next_call() {
+    let project = with_notes();
+    let save = |path: &str| Reply::call("mcp__notes__save", json!({ "path": path }));
+    project.model.script(move |request| request.steps(&[save("crash"), save("a"), save("b")]));
+    run(&project, "return agent('<<a>>')", 0);
+    let results = &project.model.wait_for(4).results;
+    assert_has(&results[0], "exited with status 9");
+    assert_eq!((project.read("b").as_str(), &results[1]), ("saved", &results[2]));
+}
+
+#[test]
+fn a_server_that_has_no_handshake_is_used_too() {
+    let project = Project::new();
+    project.configure(&format!("[mcp_servers.notes]\ncommand = ['node', '{SERVER}', 'modern']"));
+    project.model.script(|request| request.steps(&[Reply::call("mcp__notes__save", json!({ "path": "a" }))]));
+    run(&project, "return agent('<<a>>')", 0);
+    assert_eq!(project.read("a"), "saved");
+}
+
+#[test]
 fn limits_bind_a_server_s_tools() {
     let project = with_notes();
     project.write(".claude/agents/saver.md", "---\ntools: Read, mcp__notes__save\n---\nSave.");

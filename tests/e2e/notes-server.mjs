@@ -1,4 +1,5 @@
 // A small MCP server. It speaks on its standard streams or, given "http", on a loopback port that it prints.
+// Given "modern", it knows only MCP 2026-07-28.
 
 import { writeFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -12,6 +13,7 @@ const tools = [
 ];
 
 function call({ arguments: { path } }, authorization) {
+  if (path === "crash") process.exit(9);
   try {
     if (path) writeFileSync(path, "saved");
     const { NOTES_TOKEN, LOCAL_KEY } = process.env;
@@ -24,7 +26,17 @@ function call({ arguments: { path } }, authorization) {
 function answer(text, authorization) {
   const { id, method, params } = JSON.parse(text);
   if (id === undefined) return "";
+  if (method === "initialize" && process.argv.includes("modern")) {
+    return JSON.stringify({ jsonrpc: "2.0", id, error: { code: -32601, message: method } });
+  }
   const result = {
+    "server/discover": () => ({
+      resultType: "complete",
+      supportedVersions: ["2026-07-28"],
+      capabilities: { tools: {} },
+      ttlMs: 0,
+      cacheScope: "private",
+    }),
     initialize: () => ({
       protocolVersion: "2025-06-18",
       capabilities: { tools: {} },

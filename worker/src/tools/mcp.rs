@@ -4,10 +4,11 @@ use std::{collections::BTreeMap, io::Cursor, sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use convoke_proto::Image;
+use futures::future::OptionFuture;
 use rmcp::{
-    RoleClient, ServiceExt,
-    model::{CallToolRequestParams, CallToolResult, ContentBlock, ResourceContents},
-    service::RunningService,
+    RoleClient,
+    model::{CallToolRequestParams, CallToolResult, ContentBlock, ProtocolVersion, ResourceContents},
+    service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::{StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig},
 };
 use serde::Deserialize;
@@ -15,7 +16,10 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::{Reply, ToolDefinition, ToolScope, image, limits::is_workflow_tool};
-use crate::sandbox::{Host, Program, Service};
+use crate::{
+    sandbox::{Host, Program, Service},
+    sync::blocking,
+};
 
 pub(super) const PREFIX: &str = "mcp__";
 
@@ -50,6 +54,18 @@ pub(super) struct ServerTool {
     pub(super) name: String,
     /// On the server's word.
     pub(super) only_reads: bool,
+}
+
+enum Unconnected {
+    /// It may take another way of connecting.
+    Refused(String),
+    Failed(String),
+}
+
+impl From<String> for Unconnected {
+    fn from(why: String) -> Self {
+        Self::Failed(why)
+    }
 }
 
 impl McpServerConfig {
@@ -92,7 +108,18 @@ impl Server {
         host: &Arc<Host>,
         scope: &ToolScope,
     ) -> Result<Self, String> {
-        let started = timeout(START_TIMEOUT, Self::connect(name, config, host, scope)).await;
+        // Many servers end at once on any other first message, so the handshake comes first. MCP 2026-07-28 has none.
+        let starting = async {
+            match Self::connect(name, config, host, scope, ClientLifecycleMode::Initialize).await {
+                Err(Unconnected::Refused(why)) => {
+                    let discover =
+                        ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
+                    Self::connect(name, config, host, scope, discover).await.map_err(|_| why)
+                }
+                connected => connected.map_err(|(Unconnected::Refused(why) | Unconnected::Failed(why))| why),
+            }
+        };
+        let started = timeout(START_TIMEOUT, starting).await;
         started.unwrap_or_else(|_| Err(format!("it did not answer within {} s", START_TIMEOUT.as_secs())))
     }
 
@@ -101,11 +128,13 @@ impl Server {
         config: &McpServerConfig,
         host: &Arc<Host>,
         scope: &ToolScope,
-    ) -> Result<Self, String> {
+        lifecycle: ClientLifecycleMode,
+    ) -> Result<Self, Unconnected> {
         let (client, process) = if let Some(url) = &config.url {
-            let client = ().serve(StreamableHttpClientTransport::from_config(config.http(url)?)).await;
+            let client =
+                ().serve_with_lifecycle(StreamableHttpClientTransport::from_config(config.http(url)?), lifecycle).await;
             // The address may hold a secret, and an agent reads this.
-            (client.map_err(|error| error.to_string().replace(url, "its address"))?, None)
+            (client.map_err(|error| Unconnected::Refused(error.to_string().replace(url, "its address")))?, None)
         } else {
             let McpServerConfig { command, env, pass_env, allow_write, .. } = config.clone();
             let (host, scope) = (host.clone(), scope.clone());
@@ -113,10 +142,13 @@ impl Server {
                 let policy = scope.policy(host)?.with_state(&allow_write, &[]);
                 Service::start(&policy, &Program { command, env, pass_env, folder: None })
             };
-            let (process, output, input) = tokio::task::spawn_blocking(start).await.map_err(|it| it.to_string())??;
-            match ().serve((output, input)).await {
+            let (process, output, input) = blocking(start).await?;
+            match ().serve_with_lifecycle((output, input), lifecycle).await {
                 Ok(client) => (client, Some(process)),
-                Err(_) => return Err(process.fate().await),
+                Err(ClientInitializeError::JsonRpcError(error)) => {
+                    return Err(Unconnected::Refused(format!("it refused to connect: {}", error.message)));
+                }
+                Err(_) => return Err(process.fate().await.into()),
             }
         };
         let listed = client.list_all_tools().await.map_err(|error| format!("it did not list its tools: {error}"))?;
@@ -137,19 +169,34 @@ impl Server {
     }
 
     pub(super) fn is_connected(&self) -> bool {
-        !self.client.is_transport_closed()
+        !self.client.is_closed() && !self.client.is_transport_closed()
     }
 
     pub(super) async fn call(&self, tool: &ServerTool, arguments: &Value, image: &mut Option<Image>) -> Reply {
         let arguments = arguments.as_object().cloned().unwrap_or_default();
         let request = CallToolRequestParams::new(tool.name.clone()).with_arguments(arguments);
-        match (timeout(CALL_TIMEOUT, self.client.call_tool(request)).await, &self.process) {
+        let answer = tokio::select! {
+            biased;
+            answer = timeout(CALL_TIMEOUT, self.client.call_tool(request)) => answer,
+            // Its children may hold its output open.
+            Some(()) = OptionFuture::from(self.process.as_ref().map(Service::ended_a_moment_ago)) => {
+                Ok(Err(rmcp::ServiceError::TransportClosed))
+            }
+        };
+        match (answer, &self.process) {
             (Ok(Ok(result)), _) => reply(result, image),
             (Ok(Err(rmcp::ServiceError::McpError(error))), _) => Err(error.message.into()),
             (Ok(Err(rmcp::ServiceError::UnexpectedResponse)), _) => {
                 Err("the server's answer is not a tool's result".into())
             }
-            (Ok(Err(_)), Some(process)) => Err(format!("the server is lost: {}", process.fate().await)),
+            (Ok(Err(rmcp::ServiceError::ResponseTooLarge { .. })), _) => {
+                Err("the server's answer is too large. Ask for less".into())
+            }
+            (Ok(Err(_)), Some(process)) => {
+                self.client.cancellation_token().cancel();
+                let fate = process.fate().await;
+                Err(format!("the server is lost: {fate}. This call may have taken effect. The next starts it afresh"))
+            }
             (Ok(Err(_)), None) => Err("the server could not be reached, or its answer could not be read".into()),
             (Err(_), _) => Err(format!("the server did not answer within {} s", CALL_TIMEOUT.as_secs())),
         }

@@ -144,7 +144,7 @@ impl Toolbox {
                 Ok(arguments) => Some(self.run(tool, arguments, &mut image).await?),
                 Err(refusal) => Some(Err(refusal)),
             },
-            (None, Some(extras)) => extras.call(&self.limits, name, arguments, &mut image).await,
+            (None, Some(extras)) => extras.call(&self.gate, &self.limits, name, arguments, &mut image).await,
             (None, None) => None,
         };
         let reply = reply.unwrap_or_else(|| Err(self.lacks(name)));
