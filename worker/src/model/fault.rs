@@ -135,6 +135,18 @@ impl Fault {
         }
     }
 
+    /// Whether the request might pass without the signed reasoning of earlier replies.
+    ///
+    /// Anthropic binds that to all that came before it, so it is void once an image has been left out or the tools
+    /// have changed. OpenAI's can be read only with a key of the organisation that made it.
+    pub(crate) fn is_due_to_reasoning(&self) -> bool {
+        let said = self.detail.to_lowercase().replace('`', "");
+        self.kind == FaultKind::Rejected
+            && ["in thinking block", "in redacted_thinking block", "encrypted content"]
+                .iter()
+                .any(|it| said.contains(it))
+    }
+
     /// The provider's words, on one short line.
     pub(crate) fn detail(&self) -> String {
         one_line(&clip(&self.detail, QUOTED_BYTES))

@@ -85,6 +85,7 @@ impl Session<'_> {
                 self.record.save_request(None, usage).await?;
             }
             match (fault.kind, backoff) {
+                _ if fault.is_due_to_reasoning() && self.record.history.forget_signed_reasoning() => {}
                 _ if drop_images => {
                     self.record.save([Kind::ImagesRefused(ImagesRefused { reason: fault.detail() })]).await?
                 }

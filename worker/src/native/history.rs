@@ -155,6 +155,12 @@ impl History {
         self.measure_afresh();
     }
 
+    /// Says whether there was any. This is not saved: a later job is refused once more, which costs nothing.
+    pub(super) fn forget_signed_reasoning(&mut self) -> bool {
+        let replies = self.steps.iter_mut().filter_map(|it| if let Step::Reply(it) = it { Some(it) } else { None });
+        replies.map(|reply| std::mem::take(&mut reply.provider_json).len()).sum::<usize>() > 0
+    }
+
     pub(super) fn images(&self) -> impl Iterator<Item = &Image> {
         self.messages().filter_map(Message::image)
     }

@@ -35,6 +35,25 @@ fn a_cut_failed_or_silent_stream_is_tried_again_on_every_api() {
 }
 
 #[test]
+fn a_session_goes_on_without_the_reasoning_that_its_provider_refuses() {
+    for (api, message) in [
+        (Api::Anthropic, "messages.1.content.0: Invalid `signature` in `thinking` block."),
+        (Api::OpenAiResponses, "The encrypted content gAAA could not be verified."),
+    ] {
+        let mut rig = Rig::with(api, "");
+        rig.model.script(move |request| match request.number {
+            1 => Reply::call("store_get", json!({ "key": "k" })).reasoning("hm"),
+            _ if request.raw.contains("sig:hm") => {
+                Reply::raw(400, json!({ "error": { "message": message } }).to_string())
+            }
+            _ => Reply::default(),
+        });
+        assert_eq!(rig.ask("<<a>>", plain).text(), "re:a", "{api:?}");
+        assert_eq!(rig.model.wait_for(3).results.len(), 1, "{api:?}");
+    }
+}
+
+#[test]
 fn what_a_cut_stream_reported_is_counted() {
     let mut rig = Rig::with(Api::Anthropic, "");
     rig.model.script(|request| if request.number == 1 { Reply::cut() } else { Reply::default() });
