@@ -31,8 +31,8 @@ pub use team::{BlobFolder, Blobs, RedisQueue, RedisStore};
 pub trait Store: Runs + Fleet + Pools + SharedState {}
 impl<S: Runs + Fleet + Pools + SharedState> Store for S {}
 
-/// A panic elsewhere leaves nothing half-done behind these locks, so poisoning is ignored.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// Ignores poisoning: a job or a request that panics fails alone, and leaves nothing half-done behind a lock.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -1,11 +1,6 @@
-//! Locks that outlast a panic.
+//! Locking and blocking.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// A job that panics fails alone, so it must not take a shared lock down with it.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub(crate) use convoke_store::locked;
 
 /// Runs work that blocks, off the async threads.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

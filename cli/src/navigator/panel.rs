@@ -2,10 +2,11 @@
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use convoke_proto::{Agent, AgentStatus, Run, RunStatus, Usage, WatchRunResponse, now_ms, run_event::Kind};
+use convoke_store::locked;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -86,10 +87,6 @@ impl Panel {
         let runs: Vec<&Progress> = runs.iter().map(|it| &**it).collect();
         draw(&runs, width, mode, now_ms(), Palette::new(wants_colour()))
     }
-}
-
-fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn draw(runs: &[&Progress], width: u16, mode: PanelMode, now: u64, ink: Palette) -> Vec<String> {

@@ -3,12 +3,12 @@
 use std::{
     collections::{BTreeMap, HashMap},
     ops::Bound,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use convoke_proto::{Record, RunEvent, record::Kind, run_event, script_note};
-use convoke_store::Detail;
+use convoke_store::{Detail, locked};
 use tokio::sync::OwnedMutexGuard;
 
 use super::{Control, Mode, error::Result};
@@ -68,7 +68,7 @@ impl Control {
         if self.config.mode == Mode::Local {
             return new();
         }
-        let mut folds = self.folds.locked();
+        let mut folds = locked(&self.folds.0);
         let kept = folds.entry(run_id.to_owned()).or_insert_with(|| {
             tokio::spawn(self.folds.clone().drop_when_idle(run_id.to_owned()));
             Kept { fold: new(), has_timeline: with_timeline, wanted_lately: true }
@@ -116,14 +116,10 @@ impl Control {
 }
 
 impl Folds {
-    fn locked(&self) -> MutexGuard<'_, HashMap<String, Kept>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     async fn drop_when_idle(self, run_id: String) {
         loop {
             tokio::time::sleep(KEEP_IDLE).await;
-            let mut folds = self.locked();
+            let mut folds = locked(&self.0);
             if !folds
                 .get_mut(&run_id)
                 .is_some_and(|kept| std::mem::take(&mut kept.wanted_lately) || Arc::strong_count(&kept.fold) > 1)

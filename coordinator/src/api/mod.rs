@@ -31,11 +31,11 @@ mod workspace;
 use std::{
     collections::{BTreeMap, HashMap},
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError, RwLock},
+    sync::{Arc, Mutex},
 };
 
 use convoke_proto::Limits;
-use convoke_store::Store;
+use convoke_store::{Store, locked};
 
 use self::error::Result;
 pub(crate) use self::{
@@ -81,7 +81,7 @@ pub struct Control {
     workspaces: Arc<dyn Workspaces>,
     config: Arc<ControlConfig>,
     /// In a team, the configured ones with what workers had offered at the last look.
-    models: Arc<RwLock<(Arc<Models>, PriceCheck)>>,
+    models: Arc<Mutex<(Arc<Models>, PriceCheck)>>,
     stretches: Arc<stretches::Stretches>,
     /// Why this process had to let go of a run. The journal cannot say, since writing it is what failed.
     faults: Arc<Mutex<HashMap<String, String>>>,
@@ -93,7 +93,7 @@ pub struct Control {
 
 impl Control {
     pub fn new(runs: Arc<dyn Store>, workspaces: Arc<dyn Workspaces>, config: ControlConfig) -> Self {
-        let models = Arc::new(RwLock::new((config.models.clone(), config.is_priced.clone())));
+        let models = Arc::new(Mutex::new((config.models.clone(), config.is_priced.clone())));
         Self {
             models,
             stretches: Arc::default(),
@@ -110,7 +110,7 @@ impl Control {
 
     /// For the runs that start or continue from now on.
     pub fn set_models(&self, models: Arc<Models>, is_priced: PriceCheck) {
-        *self.models.write().unwrap_or_else(PoisonError::into_inner) = (models, is_priced);
+        *locked(&self.models) = (models, is_priced);
     }
 
     /// Each run that has lived in this process, with whether it does now. A server, which has no end, keeps no list.
@@ -129,11 +129,11 @@ impl Control {
     }
 
     fn models(&self) -> Arc<Models> {
-        self.models.read().unwrap_or_else(PoisonError::into_inner).0.clone()
+        locked(&self.models).0.clone()
     }
 
     fn is_priced(&self) -> PriceCheck {
-        self.models.read().unwrap_or_else(PoisonError::into_inner).1.clone()
+        locked(&self.models).1.clone()
     }
 
     /// Runs work that blocks, such as an owner's writes or a look at the disk, off the async threads.

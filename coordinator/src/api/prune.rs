@@ -2,12 +2,12 @@
 
 use std::{
     collections::HashSet,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use convoke_proto::{Run, RunStatus, now_ms};
-use convoke_store::RunFilter;
+use convoke_store::{RunFilter, locked};
 
 use super::{Control, error::Result, lineage::is_idle};
 
@@ -20,24 +20,18 @@ const SERVER_DELAY: Duration = Duration::from_secs(60);
 #[derive(Clone, Default)]
 pub(super) struct Due(Arc<Mutex<HashSet<String>>>);
 
-impl Due {
-    fn locked(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl Control {
     /// For when a run has come to rest in `cwd`. The runs that ended while it was going are left for a later one.
     pub(super) async fn prune_after(&self, cwd: String, began_at_ms: u64) {
         if !self.is_server() {
             return self.prune(&cwd, began_at_ms).await;
         }
-        if self.due_for_pruning.locked().insert(cwd.clone()) {
+        if locked(&self.due_for_pruning.0).insert(cwd.clone()) {
             let control = self.clone();
             tokio::spawn(async move {
                 tokio::time::sleep(SERVER_DELAY).await;
                 control.prune(&cwd, now_ms().saturating_sub(SERVER_GRACE.as_millis() as u64)).await;
-                control.due_for_pruning.locked().remove(&cwd);
+                locked(&control.due_for_pruning.0).remove(&cwd);
             });
         }
     }

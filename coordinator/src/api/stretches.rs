@@ -2,9 +2,11 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::{Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Mutex, Weak},
     time::Duration,
 };
+
+use convoke_store::locked;
 
 use super::{Control, error::Result};
 use crate::run::Stopwatch;
@@ -25,22 +27,18 @@ struct Watched {
 
 impl Stretches {
     pub(super) fn watch(&self, run_id: &str, stopwatch: Weak<Stopwatch>) {
-        self.watched().hosted.insert(run_id.into(), stopwatch);
+        locked(&self.0).hosted.insert(run_id.into(), stopwatch);
     }
 
     pub(super) fn hosted(&self) -> usize {
-        self.watched().hosted.values().filter(|stopwatch| stopwatch.strong_count() > 0).count()
+        locked(&self.0).hosted.values().filter(|stopwatch| stopwatch.strong_count() > 0).count()
     }
 
     fn long_ones(&self) -> BTreeSet<String> {
-        let hosted = &mut self.watched().hosted;
+        let hosted = &mut locked(&self.0).hosted;
         hosted.retain(|_, stopwatch| stopwatch.strong_count() > 0);
         let is_long = |stopwatch: &Weak<Stopwatch>| stopwatch.upgrade().is_some_and(|it| it.elapsed() >= LONG_STRETCH);
         hosted.iter().filter(|(_, stopwatch)| is_long(stopwatch)).map(|(run_id, _)| run_id.clone()).collect()
-    }
-
-    fn watched(&self) -> MutexGuard<'_, Watched> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -48,9 +46,9 @@ impl Control {
     pub(super) async fn publish_stretches(&self) {
         loop {
             tokio::time::sleep(LOOK_EVERY).await;
-            let (long, published) = (self.stretches.long_ones(), self.stretches.watched().published.clone());
+            let (long, published) = (self.stretches.long_ones(), locked(&self.stretches.0).published.clone());
             if long != published && self.change_stretches(|all| &(all - &published) | &long).await.is_ok() {
-                self.stretches.watched().published = long;
+                locked(&self.stretches.0).published = long;
             }
         }
     }
@@ -58,7 +56,7 @@ impl Control {
     /// Whether a run's last owner died with its script in a long stretch. Asking clears that.
     pub(super) async fn died_in_stretch(&self, run_id: &str) -> Result<bool> {
         let before = self.change_stretches(|all| all.iter().filter(|it| *it != run_id).cloned().collect()).await?;
-        Ok(before.contains(run_id) && !self.stretches.watched().published.contains(run_id))
+        Ok(before.contains(run_id) && !locked(&self.stretches.0).published.contains(run_id))
     }
 
     /// Gives the set as it was.

@@ -1,12 +1,9 @@
 //! Following a run: its journal, folded as it grows and sent on as changes.
 
-use std::{
-    collections::HashMap,
-    sync::{MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::time::Duration;
 
 use convoke_proto::{Agent, AgentStatus, AgentTrace, Insight, RunEvent, WatchRunRequest, WatchRunResponse, run_event};
+use convoke_store::locked;
 use futures::{Stream, stream};
 
 use super::{
@@ -49,15 +46,11 @@ impl Control {
     }
 
     pub(super) fn set_fault(&self, run_id: &str, cause: String) {
-        self.faults().insert(run_id.to_owned(), cause);
+        locked(&self.faults).insert(run_id.to_owned(), cause);
     }
 
     pub(super) fn take_fault(&self, run_id: &str) -> Option<String> {
-        self.faults().remove(run_id)
-    }
-
-    fn faults(&self) -> MutexGuard<'_, HashMap<String, String>> {
-        self.faults.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.faults).remove(run_id)
     }
 }
 

@@ -17,7 +17,7 @@ mod web;
 use std::{
     collections::{HashMap, HashSet},
     io,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use convoke_coordinator::{
@@ -25,6 +25,7 @@ use convoke_coordinator::{
     conversation::{self, Answer, Conversation},
     host_tools::{Call, HostTools, Manner, Reply},
 };
+use convoke_store::locked;
 use convoke_worker::{Providers, is_inside_agent};
 use serde_json::{Value, json};
 use tokio::sync::{OnceCell, RwLock, mpsc, watch};
@@ -217,8 +218,4 @@ impl Bridge {
     fn preferences(&self) -> Preferences {
         locked(&self.preferences).clone()
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

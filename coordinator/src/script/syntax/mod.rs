@@ -9,9 +9,10 @@ mod nesting;
 mod outline;
 mod rewrite;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use convoke_proto::{ErrorCode, Failure, Location, Outline, Script};
+use convoke_store::locked;
 use oxc_allocator::Allocator;
 use oxc_ast::ast::Program;
 use oxc_parser::{ParseOptions, Parser};
@@ -56,12 +57,11 @@ impl Workflow {
 /// A run's script is parsed to bind its args, to describe it and to run it, so the last one is remembered.
 pub(crate) fn parse(script: &Script) -> Result<Workflow, Failure> {
     static LAST: Mutex<Option<(Script, Workflow)>> = Mutex::new(None);
-    let last = || LAST.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, workflow)) = last().as_ref().filter(|(parsed, _)| parsed == script) {
+    if let Some((_, workflow)) = locked(&LAST).as_ref().filter(|(parsed, _)| parsed == script) {
         return Ok(workflow.clone());
     }
     let workflow = analyse(script, |workflow, _, _| workflow)?;
-    *last() = Some((script.clone(), workflow.clone()));
+    *locked(&LAST) = Some((script.clone(), workflow.clone()));
     Ok(workflow)
 }
 
