@@ -32,6 +32,11 @@ impl Halt {
     }
 }
 
+/// A failure of the agent's that has no code of its own.
+pub(crate) fn failure(message: impl Into<String>) -> Halt {
+    Halt::failed(ErrorCode::AgentExecutionError, message)
+}
+
 impl From<Failure> for Halt {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{agent::AgentError, config::Runner};
 use crate::{
-    control::Halt,
+    control::{Halt, failure},
     model::{Fault, FaultKind},
     text::{clip, one_line},
 };
@@ -62,8 +62,4 @@ pub(super) fn of_kind(runner: &Runner, kind: FaultKind, said: &str) -> Halt {
         }
         _ => failure(format!("{name} failed: {said}")),
     }
-}
-
-pub(super) fn failure(message: String) -> Halt {
-    Halt::failed(ErrorCode::AgentExecutionError, message)
 }

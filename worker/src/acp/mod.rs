@@ -26,7 +26,6 @@ use self::{
     agent::{Agent, AgentError},
     bridge::Bridge,
     config::Runner,
-    faults::failure,
     presets::Preset,
     session::Session,
 };
@@ -36,7 +35,7 @@ pub use self::{
 };
 use crate::{
     WorkerConfig,
-    control::{Control, Doing, Halt},
+    control::{Control, Doing, Halt, failure},
     native::{Record, prompt},
     pool::Pool,
     sandbox::Host,

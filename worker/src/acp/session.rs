@@ -9,11 +9,10 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::{
     agent::{Event, Seat},
     config::Runner,
-    faults::failure,
     transcript::Transcript,
 };
 use crate::{
-    control::{Control, Doing, Halt},
+    control::{Control, Doing, Halt, failure},
     native::{Record, prompt, user},
     schema::{OUTPUT_TOOL, REPAIRS, Schema},
     tools::{ToolOutput, Toolbox},

@@ -11,14 +11,13 @@ use tokio::time::{sleep, timeout};
 use super::{
     agent::{AgentError, Event},
     bridge::BridgedCall,
-    faults::{self, failure},
-    permission,
+    faults, permission,
     presets::Preset,
     session::Session,
     transcript,
 };
 use crate::{
-    control::{Doing, Halt},
+    control::{Doing, Halt, failure},
     model::FaultKind,
     native::DEFAULT_STALL,
     schema::OUTPUT_TOOL,

@@ -2,7 +2,7 @@
 
 use std::{mem::take, sync::Arc};
 
-use convoke_proto::{AgentSpec, ErrorCode, MessageSource, Model, Outcome, transcript_entry::Kind};
+use convoke_proto::{AgentSpec, MessageSource, Model, Outcome, transcript_entry::Kind};
 use genai::chat::Tool;
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     record::Record,
 };
 use crate::{
-    control::{Control, Halt},
+    control::{Control, Halt, failure},
     model::{self, Message},
     providers::{ModelFacts, Provider},
     schema::{OUTPUT_TOOL, REPAIRS, Schema, arguments},
@@ -121,8 +121,4 @@ impl Session<'_> {
         }
         history.endless_failure().map(failure).map_or(Ok(()), Err)
     }
-}
-
-fn failure(message: String) -> Halt {
-    Halt::failed(ErrorCode::AgentExecutionError, message)
 }

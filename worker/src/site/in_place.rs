@@ -5,11 +5,11 @@ use std::{
     sync::Arc,
 };
 
-use convoke_proto::{ErrorCode, Outcome, Progress, Snapshot};
+use convoke_proto::{Outcome, Progress, Snapshot};
 
 use super::{Call, Place, Preview, is_final};
 use crate::{
-    control::{Halt, job_end},
+    control::{Halt, failure, job_end},
     sync::blocking,
     worker::finish,
     workspace::{self, team::RunFiles},
@@ -88,8 +88,4 @@ fn check_reachable(progress: &Progress) -> Result<(), Halt> {
         Some(lost) => Err(failure(format!("its edits are in {} on a worker that was lost", lost.path))),
         None => Ok(()),
     }
-}
-
-fn failure(message: impl Into<String>) -> Halt {
-    Halt::failed(ErrorCode::AgentExecutionError, message)
 }
