@@ -198,6 +198,8 @@ impl Preset {
             }
             Self::OpenCode => {
                 let mut config = json!({ "experimental": { "mcp_timeout": TOOL_PATIENCE } });
+                // Naming a session takes a request that its usage leaves out.
+                config["agent"] = json!({ "title": { "disable": true } });
                 config["permission"] = match own_tools {
                     true => json!({ "question": "deny" }),
                     false => json!({ "*": "deny", format!("{SERVER}_*"): "allow" }),
