@@ -10,8 +10,11 @@ from sites import META, Site
 
 ONE_CALL = f'{META}return agent("hello");'
 FAN_OUT = f"""{META}
-const tasks = Array.from({{ length: args.calls }}, (_, i) => () => agent(`Review part ${{i}}. `.repeat(12)));
-return (await parallel(tasks)).length;"""
+const task = (_, i) => () => agent(`Review part ${{i}}. `.repeat(12));
+let done = 0;
+const batch = () => Array.from({{ length: Math.min(args.calls - done, 100_000) }}, task);
+while (done < args.calls) done += (await parallel(batch())).length;
+return done;"""
 FINDINGS = f"""{META}
 const text = (i) => `é ${{(i * 2654435761).toString(36)}} `.repeat(8).slice(0, 70);
 return Array.from({{ length: args.findings }}, (_, i) => ({{ id: i, text: text(i) }}));"""
@@ -20,7 +23,7 @@ STEP = """async function step{0}(part) {{
   for (const reply of [a, b]) log(reply);
 }}
 """
-# A token may make 500 requests a second, and the client is no faster than a few of them.
+# Each may make 500 requests a second.
 TOKENS = 4
 
 
