@@ -7,7 +7,9 @@ import type { Bridge } from "../bridge.ts";
 import type { Answer, Heard } from "../protocol.ts";
 import type { Agent, CommandResult, Context, ModelChoice } from "./host.ts";
 
-const PATIENCE_MS = 3_000;
+/** Longer than the bridge may take to start. */
+const PATIENCE_MS = 15_000;
+const LATE = "Convoke did not answer in time. `convoke doctor` may say why.";
 
 export class Conversation {
   readonly agent: Agent;
@@ -17,11 +19,15 @@ export class Conversation {
   readonly #ctx: Context;
   #saved: unknown;
   #heard: Promise<unknown> = Promise.resolve();
+  /** Kept until Convoke has answered, or a budget would be lost whenever the bridge could not be reached. */
+  #unheard: Heard[] = [];
+  /** Something has been waited for in vain, and nothing else is until that has been answered. */
+  #isLate = false;
   #section: string | null = null;
   #reminders: string[] = [];
   #humanTurn = 0;
-  /** DSH keeps the effort of a session's last request, so Ultracode's must be taken back. */
-  #effortToRestore: string | null = null;
+  /** By subagent. */
+  readonly #verdicts = new Map<string, Promise<Answer | undefined>>();
 
   constructor(ctx: Context, agent: Agent, bridge: Bridge) {
     this.#ctx = ctx;
@@ -32,8 +38,8 @@ export class Conversation {
     const parent = agent.session.header.parentSession;
     if (this.#saved === null && parent) {
       // Saved even when it is empty, so that the fork does not later take what its parent has become.
-      this.#saved = load(parent) ?? {};
-      this.#heard = this.#hear({ type: "forked" }, true).catch((error) => this.#warn(error));
+      this.#save(load(parent) ?? {});
+      this.tell({ type: "forked" });
     }
   }
 
@@ -43,31 +49,50 @@ export class Conversation {
   }
 
   /** A fault here must not end the turn. The tools report it, when one is called. */
-  tell(event: Heard): Promise<Answer | undefined> {
-    return this.#hear(event).catch((error) => this.#warn(error));
+  tell(event: Heard): void {
+    this.#inOrder(() => {
+      // What a turn that is over has left unheard no longer matters.
+      if (event.type === "message" && !event.steering) this.#unheard = [];
+      this.#unheard.push(event);
+      return this.#catchUp();
+    }).catch((error) => this.#warn(error));
+  }
+
+  delegated({ id, session }: Agent): void {
+    const verdict = this.#ask({ type: "delegated", agent: id, parent: session.header.parentSession });
+    this.#verdicts.set(
+      id,
+      verdict.catch((error) => this.#warn(error)),
+    );
+  }
+
+  /** Whether the task that a subagent has just been given must not start. */
+  async refuses({ id }: Agent): Promise<boolean> {
+    const verdict = this.#verdicts.get(id);
+    this.#verdicts.delete(id);
+    return (await verdict)?.isError ?? false;
   }
 
   async command(name: string, args: string): Promise<CommandResult> {
-    const next = await this.bridge.call("command", { conversation: this.handle, name, args });
+    const next = await this.#inTime(this.bridge.call("command", { conversation: this.handle, name, args }));
     if ("text" in next) return { kind: "success", text: next.text };
     if (!("hear" in next)) return { kind: "error", text: "failure" in next ? next.failure : "That needs a terminal." };
-    const { effort, section, notice, isError } = await this.#hear(next.hear.event);
-    if (effort) this.#effortToRestore = section ? null : effort;
+    const { notice, isError } = await this.#ask(next.hear.event);
     return { kind: isError ? "error" : "success", text: notice ?? "" };
   }
 
-  /** Waits until Convoke has heard all that was told so far. */
-  async caughtUp(): Promise<void> {
-    await this.#heard;
+  /** Throws unless Convoke has heard all that was told so far. */
+  caughtUp(): Promise<void> {
+    return this.#inTime(this.#inOrder(() => this.#catchUp()));
   }
 
   async section(): Promise<string | null> {
-    await this.#heard;
+    await this.#inTime(this.#heard).catch(() => {});
     return this.#section;
   }
 
   async takeReminders(): Promise<string[]> {
-    await this.#heard;
+    await this.#inTime(this.#heard).catch(() => {});
     return this.#reminders.splice(0);
   }
 
@@ -76,24 +101,57 @@ export class Conversation {
     const info = await this.#ctx.llm.resolveModelInfo(provider, model).catch(() => undefined);
     const efforts = info?.reasoning?.efforts.map(({ id }) => id) ?? [];
     const effort = reasoningEffort ?? info?.reasoning?.defaultEffort;
-    const restored = efforts.find((it) => it === this.#effortToRestore && effort === efforts.at(-1));
-    this.#effortToRestore = null;
-    const answer = await this.tell({ type: "model", id: `${provider}/${model}`, efforts, effort: restored ?? effort });
-    return answer?.effort ?? restored;
+    const heard = this.#ask({ type: "model", id: `${provider}/${model}`, efforts, effort });
+    return (await heard.catch((error) => this.#warn(error)))?.effort ?? undefined;
   }
 
-  #hear(event: Heard, mustSave = false): Promise<Answer> {
-    const answered = this.#heard.then(async () => {
-      const params = { conversation: this.handle, saved: this.#saved, event };
-      const answer = await this.bridge.call("hear", params, { signal: AbortSignal.timeout(PATIENCE_MS) });
-      this.#section = answer.section;
-      if (answer.reminder) this.#reminders.push(answer.reminder);
-      this.#saved = answer.save ?? this.#saved;
-      if (answer.save || mustSave) save(this.agent.id, this.#saved);
-      return answer;
+  #ask(event: Heard): Promise<Answer> {
+    return this.#inTime(this.#inOrder(() => this.#catchUp().then(() => this.#hear(event))));
+  }
+
+  #inOrder<T>(work: () => Promise<T>): Promise<T> {
+    const done = this.#heard.then(work);
+    this.#heard = done.catch(() => {});
+    return done;
+  }
+
+  /** Gives up the wait, but not the work. */
+  #inTime<T>(work: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const giveUp = () => {
+        this.#isLate = true;
+        reject(new Error(LATE));
+      };
+      const timer = setTimeout(giveUp, this.#isLate ? 0 : PATIENCE_MS).unref();
+      work.then(resolve, reject).finally(() => {
+        clearTimeout(timer);
+        this.#isLate = false;
+      });
     });
-    this.#heard = answered.catch(() => {});
-    return answered;
+  }
+
+  async #catchUp(): Promise<void> {
+    for (const event of [...this.#unheard]) {
+      await this.#hear(event);
+      this.#unheard.shift();
+    }
+  }
+
+  async #hear(event: Heard): Promise<Answer> {
+    const answer = await this.bridge.call("hear", { conversation: this.handle, saved: this.#saved, event });
+    this.#section = answer.section;
+    if (answer.reminder && !this.#reminders.includes(answer.reminder)) this.#reminders.push(answer.reminder);
+    if (answer.save) this.#save(answer.save);
+    return answer;
+  }
+
+  #save(state: unknown): void {
+    this.#saved = state;
+    try {
+      save(this.agent.id, state);
+    } catch (error) {
+      this.#warn(error as Error);
+    }
   }
 
   #warn(error: Error): undefined {

@@ -12,6 +12,8 @@ export const name = "convoke";
 export const inject = ["agents", "commands", "llm", "tools"];
 
 const COMMANDS = ["ultracode", "effort", "workflows-trigger"];
+/** The kinds of message that give a subagent a task, rather than news of the work that it has under way. */
+const TASKS = ["user", "coordinator"];
 
 export function apply(ctx: Context): void {
   /** By folder. */
@@ -50,12 +52,17 @@ export function apply(ctx: Context): void {
   });
 
   ctx.on("agent/inbox/claimed", ({ agent, message, turn }) => {
-    if (message.source.kind === "user") own(agent)?.said(message.content.map((it) => it.text ?? "").join("\n"), turn);
+    if (agent.session.header.origin === "subagent") {
+      if (TASKS.includes(message.source.kind)) conversations.get(agent.id)?.delegated(agent);
+    } else if (message.source.kind === "user") {
+      own(agent)?.said(message.content.map((it) => it.text ?? "").join("\n"), turn);
+    }
   });
   ctx.on("session/event", (session, { type, data }) => {
     const conversation = conversations.get(session.id);
     if (type === "assistant/message") {
-      conversation?.tell({ type: "output", tokens: data.usage?.outputTokens || (data.interrupted ? 0 : null) });
+      const tokens = data.usage?.outputTokens || (data.interrupted ? 0 : null);
+      conversation?.tell({ type: "output", tokens, agent: session.id });
     } else if (type === "compaction/end" && !data.error && conversation?.agent.id === session.id) {
       conversation.tell({ type: "compacted" });
     }
@@ -70,6 +77,7 @@ export function apply(ctx: Context): void {
   });
   ctx.on("agent/pre-step", async ({ agent }, next) => {
     const [step, reminders = []] = await Promise.all([next(), own(agent)?.takeReminders()]);
+    if (await conversations.get(agent.id)?.refuses(agent)) return { kind: "reject" };
     return step.kind === "enter" ? { ...step, messages: [...step.messages, ...reminders.map(reminder)] } : step;
   });
   // First, and so last to answer: DSH's own listener would put the picker's effort back.

@@ -74,6 +74,46 @@ fn a_call_waits_for_its_run_which_shares_the_model_and_the_budget_of_the_turn() 
 }
 
 #[test]
+fn a_subagent_of_dsh_spends_from_the_budget_and_none_starts_once_it_is_spent() {
+    let project = set_up();
+    let subagent = |tag: &str, background: bool| {
+        let prompt = format!("<<{tag}>>");
+        Reply::call("subagent", json!({ "description": tag, "prompt": prompt, "run_in_background": background }))
+    };
+    project.model.script(move |request| match request.tag.as_str() {
+        "main" => request.steps(&[
+            subagent("early", false),
+            workflow("return [budget.spent(), await agent('<<a>>')].join(' ')", None),
+            subagent("late", false),
+            subagent("later", true),
+            Reply::call("list_agents", json!({})),
+        ]),
+        _ => Reply::default(),
+    });
+    headless(&project, "<<main>> +50");
+
+    let main = requests(&project, "main").pop().unwrap();
+    assert_has(&main.results[0], "re:early");
+    assert_has(&main.results[1], "30 re:a");
+    assert_has(&main.prompt, "A subagent was not started: the turn's shared output budget is used up (50 of 50");
+    assert_eq!(["late", "later"].map(|tag| requests(&project, tag).len()), [0, 0]);
+}
+
+#[test]
+fn a_budget_holds_although_convoke_could_not_start_when_it_was_given() {
+    let project = set_up();
+    let later = project.state.join("later");
+    project.set_env("CONVOKE_BIN", later.to_str().unwrap());
+    project.model.script(move |request| {
+        if !later.exists() {
+            std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_convoke"), &later).unwrap();
+        }
+        request.steps(&[workflow("return `${budget.spent()} of ${budget.total}`", None)])
+    });
+    assert_has(&headless(&project, "<<main>> +5k"), "10 of 5000");
+}
+
+#[test]
 fn background_runs_are_jobs_and_quitting_pauses_them() {
     let project = set_up();
     let output = |job: &str| Reply::call("job_output", json!({ "job_id": job, "wait": true }));
@@ -135,6 +175,11 @@ impl Web {
         Self { server: Server { url, process }, _output: output }
     }
 
+    fn stop(self) {
+        self.server.process.signal(Signal::TERM);
+        self.server.process.wait();
+    }
+
     fn call(&self, method: &str, payload: Value) -> Value {
         let body = json!({ "type": "client-request", "rpcId": "1", "method": method, "payload": payload });
         let host = format!("host: {}", self.server.address());
@@ -174,8 +219,7 @@ fn ultracode_is_saved_with_its_session_and_leaves_when_it_is_off() {
     assert_eq!(mode(&first), on);
     assert_has(&first.prompt, "standing permission");
     assert!(first.raw.contains("resumeFromRunId"), "the preset's own workflow tool is on offer");
-    web.server.process.signal(Signal::TERM);
-    web.server.process.wait();
+    web.stop();
 
     let web = Web::start(&project);
     web.call("session.selectModel", json!({ "sessionId": session, "provider": "deepseek-official", "model": "other" }));
@@ -189,4 +233,9 @@ fn ultracode_is_saved_with_its_session_and_leaves_when_it_is_off() {
     assert_has(&last.prompt, "trigger word");
     assert_eq!(mode(&web.say(&project, fork, "four")), off);
     assert_eq!(mode(&web.say(&project, session, "five")), on);
+    web.stop();
+
+    let web = Web::start(&project);
+    web.command(session, "/ultracode off");
+    assert_eq!(["six", "seven"].map(|text| mode(&web.say(&project, session, text))), [off.clone(), off]);
 }

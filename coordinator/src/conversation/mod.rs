@@ -2,16 +2,18 @@
 //!
 //! A host passes in each [`Event`], acts on the [`Answer`], and saves the state with its conversation. There is no IO.
 
+mod budget;
 mod prompts;
 #[cfg(test)]
 mod tests;
 mod words;
 
-use convoke_proto::{ChargePoolRequest, OutputPool, PoolSpend};
+use convoke_proto::{OutputPool, PoolSpend};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub use self::words::Trigger;
+use self::budget::Subagents;
+pub use self::{budget::TurnBudget, words::Trigger};
 
 /// After this many human messages, the next one reminds the model of Ultracode.
 const REMINDER_GAP: u32 = 10;
@@ -40,6 +42,13 @@ pub enum Event {
     /// The output tokens of one reply, if the provider reported them.
     Output {
         tokens: Option<u64>,
+        /// The subagent that wrote it, unless the conversation did.
+        agent: Option<String>,
+    },
+    /// One of the host's own subagents is about to start on a task. An error means that it must not.
+    Delegated {
+        agent: String,
+        parent: Option<String>,
     },
     Compacted,
     /// This state is a copy, in a branch of the conversation that saved it.
@@ -78,9 +87,9 @@ pub struct Answer {
     pub status: Option<String>,
     /// For [`Conversation::restore`], when it has changed.
     pub save: Option<Value>,
-    /// To be sent before the turn starts a run.
+    /// One that has been spent from and is to be charged, or that is to judge a subagent.
     #[serde(skip)]
-    pub charge: Option<ChargePoolRequest>,
+    pub budget: Option<TurnBudget>,
 }
 
 #[derive(Debug, Default)]
@@ -92,26 +101,18 @@ pub struct Conversation {
     armed: bool,
     /// The conversation's own output in this turn.
     spent: PoolSpend,
+    subagents: Subagents,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Saved {
     ultracode: bool,
-    /// The effort to go back to when Ultracode ends.
+    /// The effort to go back to when Ultracode ends. It stays until the model has been heard of after that.
     effort_before: Option<String>,
     /// The human messages from the last reminder on. Absent while the history holds no reminder that still stands.
     since_reminder: Option<u32>,
     budget: Option<TurnBudget>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct TurnBudget {
-    pool: String,
-    total: u64,
-    /// By the conversation itself.
-    spent: PoolSpend,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -146,6 +147,11 @@ impl Conversation {
         OutputPool { id: pool, total, others: None }
     }
 
+    /// To be charged before the turn starts a run.
+    pub fn budget(&self) -> Option<&TurnBudget> {
+        self.saved.budget.as_ref()
+    }
+
     pub fn hear(&mut self, event: Event, trigger: &Trigger) -> Answer {
         let before = self.saved.clone();
         let mut answer = match event {
@@ -153,10 +159,11 @@ impl Conversation {
                 self.message(&text, Some(trigger).filter(|_| interactive), steering)
             }
             Event::Model { id, efforts, effort } => self.follow_model(Model { id, efforts, effort }),
-            Event::Output { tokens } => {
-                let reply = PoolSpend { output: tokens.unwrap_or(0), unreported: tokens.is_none() };
-                self.spent = [self.spent, reply].into_iter().sum();
-                Answer::default()
+            Event::Output { tokens, agent } => self.spend(tokens, agent),
+            Event::Delegated { agent, parent } => {
+                self.subagents.admit(&agent, parent.as_deref());
+                let budget = self.subagents.earlier_budget(&agent).unwrap_or(self.saved.budget.as_mut()).cloned();
+                Answer { budget, ..Answer::default() }
             }
             Event::Compacted => {
                 self.saved.since_reminder.take_if(|_| self.saved.ultracode);
@@ -176,7 +183,7 @@ impl Conversation {
         };
         if let Some(budget) = self.saved.budget.as_mut().filter(|budget| budget.spent != self.spent) {
             budget.spent = self.spent;
-            answer.charge = Some(ChargePoolRequest { pool_id: budget.pool.clone(), spent: Some(self.spent) });
+            answer.budget = Some(budget.clone());
         }
         Answer {
             section: (self.saved.ultracode || self.armed).then(|| prompts::section(self.saved.ultracode)),
@@ -187,7 +194,23 @@ impl Conversation {
     }
 
     fn begin_turn(&mut self) {
-        (self.saved.budget, self.armed, self.spent) = (None, false, PoolSpend::default());
+        self.subagents.end_turn(self.saved.budget.take());
+        (self.armed, self.spent) = (false, PoolSpend::default());
+    }
+
+    fn spend(&mut self, tokens: Option<u64>, agent: Option<String>) -> Answer {
+        let reply = PoolSpend { output: tokens.unwrap_or(0), unreported: tokens.is_none() };
+        let add = |spent: &mut PoolSpend| *spent = [*spent, reply].into_iter().sum();
+        let mut answer = Answer::default();
+        match agent.and_then(|agent| self.subagents.earlier_budget(&agent)) {
+            None => add(&mut self.spent),
+            Some(None) => {}
+            Some(Some(budget)) => {
+                add(&mut budget.spent);
+                answer.budget = Some(budget.clone());
+            }
+        }
+        answer
     }
 
     fn message(&mut self, text: &str, trigger: Option<&Trigger>, steering: bool) -> Answer {
@@ -228,6 +251,10 @@ impl Conversation {
 
     fn follow_model(&mut self, model: Model) -> Answer {
         let was = std::mem::replace(&mut self.model, model);
+        if !self.saved.ultracode {
+            let is_still_held = |before: &String| self.model.is_at_highest() && self.model.efforts.contains(before);
+            return Answer { effort: self.saved.effort_before.take().filter(is_still_held), ..Answer::default() };
+        }
         let Some(highest) = self.effort_to_hold() else { return Answer::default() };
         if was.id == self.model.id && was.effort != self.model.effort {
             (self.saved.ultracode, self.saved.effort_before) = (false, None);
@@ -246,7 +273,7 @@ impl Conversation {
         match args.trim().to_lowercase().as_str() {
             "" | "on" => {
                 if !self.saved.ultracode {
-                    let effort_before = self.model.effort.clone();
+                    let effort_before = self.saved.effort_before.take().or_else(|| self.model.effort.clone());
                     self.saved = Saved { ultracode: true, effort_before, since_reminder: None, ..self.saved.clone() };
                 }
                 effort = self.effort_to_hold();
@@ -255,7 +282,7 @@ impl Conversation {
             }
             "off" => {
                 (self.saved.ultracode, self.armed) = (false, false);
-                effort = self.saved.effort_before.take().filter(|before| self.model.efforts.contains(before));
+                effort = self.saved.effort_before.clone().filter(|before| self.model.efforts.contains(before));
             }
             "status" => {}
             _ => return refusal("Use /ultracode, /ultracode off or /ultracode status."),

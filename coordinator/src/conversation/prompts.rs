@@ -31,6 +31,10 @@ pub(super) const RUN: &str = "\
 The user asks for this to be run as a workflow. Call the `workflow` tool in this turn, with a built-in if one fits, and \
 otherwise a script of your own. Do not do the task yourself instead.";
 
+pub(super) const NO_MORE_AGENTS: &str = "\
+No other agent will start under that budget. Finish with what you have, and say what is left undone. The user can end \
+a message with a new budget, such as +500k.";
+
 pub(super) fn standing(level: Standing) -> &'static str {
     match level {
         Standing::High => {

@@ -1,3 +1,5 @@
+use convoke_proto::ChargePoolRequest;
+
 use super::{prompts::*, *};
 
 fn hear(conversation: &mut Conversation, event: Value) -> Answer {
@@ -97,24 +99,65 @@ fn standing_effort_yields_to_the_trigger_word_and_is_not_saved() {
 fn each_turn_and_each_fork_has_a_pool_of_its_own() {
     let it = &mut Conversation::default();
     let output = |it: &mut Conversation, tokens: Value| hear(it, json!({ "type": "output", "tokens": tokens }));
-    assert_eq!(output(it, 99.into()).charge, None);
+    assert_eq!(output(it, 99.into()).budget, None);
     assert_eq!(say(it, "audit it +500k").reminder, just(&budget(500_000)));
     let first = it.pool();
     let saved = output(it, 7.into()).save.unwrap();
 
     let it = &mut Conversation::restore(&saved);
     let spent = Some(PoolSpend { output: 7, unreported: true });
-    assert_eq!(output(it, Value::Null).charge, Some(ChargePoolRequest { pool_id: first.id.clone(), spent }));
+    assert_eq!(
+        output(it, Value::Null).budget.unwrap().charge(),
+        ChargePoolRequest { pool_id: first.id.clone(), spent }
+    );
     hear(it, json!({ "type": "message", "text": "+1m", "steering": true }));
     assert_eq!(it.pool(), OutputPool { total: 1_000_000, ..first.clone() });
-    assert_eq!(say(it, "again +500k").charge, None);
+    assert_eq!(say(it, "again +500k").budget, None);
     assert_ne!(it.pool().id, first.id);
     say(it, "thanks");
     assert_eq!(it.pool(), OutputPool::default());
 
     let fork = &mut Conversation::restore(&saved);
     hear(fork, json!({ "type": "forked" }));
-    assert_eq!((output(fork, 1.into()).charge, fork.pool()), (None, OutputPool::default()));
+    assert_eq!((output(fork, 1.into()).budget, fork.pool()), (None, OutputPool::default()));
+}
+
+#[test]
+fn a_subagent_keeps_the_budget_of_its_turn_and_none_starts_once_that_is_spent() {
+    let it = &mut Conversation::default();
+    let refusal = |it: &mut Conversation, agent: &str, parent: &str, output: u64| {
+        let mut answer = hear(it, json!({ "type": "delegated", "agent": agent, "parent": parent }));
+        answer.budget.take()?.judge(PoolSpend { output, unreported: false }, answer).notice
+    };
+    let output = |it: &mut Conversation, agent: &str, tokens: Value| {
+        hear(it, json!({ "type": "output", "agent": agent, "tokens": tokens }))
+            .budget
+            .map(|it| (it.total, it.spent.output))
+    };
+    assert_eq!(refusal(it, "free", "main", 0), None);
+    say(it, "first +100");
+    assert_eq!(refusal(it, "early", "main", 99), None);
+    assert_eq!(output(it, "early", 30.into()), Some((100, 30)));
+    assert!(refusal(it, "late", "main", 70).unwrap().contains("used up (100 of 100 tokens)"));
+
+    say(it, "second +200");
+    assert_eq!(output(it, "free", Value::Null), None);
+    assert_eq!(output(it, "early", 70.into()), Some((100, 100)));
+    assert!(refusal(it, "nested", "early", 0).is_some());
+    assert_eq!(refusal(it, "early", "main", 0), None, "a new task belongs to the turn that sets it");
+    assert_eq!(output(it, "early", Value::Null), Some((200, 0)));
+    assert!(refusal(it, "unmetered", "main", 0).unwrap().contains("did not report"));
+}
+
+#[test]
+fn the_effort_goes_back_although_the_host_was_restarted() {
+    let (it, efforts) = (&mut Conversation::default(), ["low", "max"]);
+    model(it, "a", &efforts, Some("low"));
+    let saved = command(it, "ultracode", "").save.unwrap();
+    let saved = command(&mut Conversation::restore(&saved), "ultracode", "off").save.unwrap();
+    let it = &mut Conversation::restore(&saved);
+    assert_eq!(model(it, "a", &efforts, Some("max")).effort.unwrap(), "low");
+    assert_eq!(model(it, "a", &efforts, Some("max")).effort, None, "the user's own choice");
 }
 
 #[test]

@@ -5,9 +5,9 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use convoke_coordinator::host_tools::Manner;
+use convoke_coordinator::{conversation::TurnBudget, host_tools::Manner};
 use convoke_proto::{PauseRunRequest, ResumeRunResponse, resume_run_response::Outcome as Resumed};
-use futures::{FutureExt, future::join_all};
+use futures::future::join_all;
 
 use super::{Bridge, Chat, ledger::Claim, locked, protocol::Level};
 use crate::{
@@ -21,9 +21,15 @@ impl Bridge {
         let bridge = self.clone();
         Arc::new(move |mut launch| {
             let (bridge, chat) = (bridge.clone(), chat.upgrade().expect("a bridge keeps its conversations"));
-            let pool = locked(&chat.modes).as_ref().map(|modes| modes.pool());
-            launch.options().output_pool = Some(pool.unwrap_or_default());
-            async move { bridge.launch(&chat, launch).await }.boxed()
+            let turn = locked(&chat.modes).as_ref().map(|it| (it.pool(), it.budget().map(TurnBudget::charge)));
+            let (pool, charge) = turn.unwrap_or_default();
+            launch.options().output_pool = Some(pool);
+            Box::pin(async move {
+                if let Some(charge) = charge {
+                    bridge.client.charge_pool(charge).await?;
+                }
+                bridge.launch(&chat, launch).await
+            })
         })
     }
 

@@ -206,12 +206,17 @@ impl Bridge {
     }
 
     async fn hear(&self, chat: &Chat, saved: &Value, event: conversation::Event) -> Answer {
-        let trigger = self.preferences().trigger;
+        let (trigger, asks_leave) =
+            (self.preferences().trigger, matches!(event, conversation::Event::Delegated { .. }));
         let mut answer = locked(&chat.modes).get_or_insert_with(|| Conversation::restore(saved)).hear(event, &trigger);
-        if let Some(charge) = answer.charge.take() {
-            // A charge is the whole sum so far, so the next one makes up for one that is lost.
-            self.client.charge_pool(charge).await.ok();
+        let Some(budget) = answer.budget.take() else { return answer };
+        let (client, charge) = (self.client.clone(), budget.charge());
+        let charged = async move { client.charge_pool(charge).await.ok()?.spent_by_runs };
+        if asks_leave {
+            return budget.judge(charged.await.unwrap_or_default(), answer);
         }
+        // A slow server must not hold up the conversation. A launch charges again, and waits.
+        tokio::spawn(charged);
         answer
     }
 
