@@ -20,7 +20,7 @@ const PROVIDERS: &str = "AIHUBMIX AI_GATEWAY ALIYUN ANTHROPIC AZURE_AI AZURE_API
     OLLAMA OPENAI OPENCODE OPENROUTER OPEN_ROUTER PERPLEXITY QWEN REPLICATE REQUESTY SAMBANOVA TAVILY TOGETHER \
     VERTEX XAI ZAI ZHIPU";
 const SECRET_WORDS: [&str; 4] = ["KEY", "KEYS", "TOKEN", "SECRET"];
-const OTHER_SECRETS: [&str; 7] = [
+const OTHER_SECRETS: [&str; 8] = [
     "ANTHROPIC_CUSTOM_HEADERS",
     "AWS_ACCESS_KEY_ID",
     "AWS_BEARER_TOKEN_BEDROCK",
@@ -28,6 +28,7 @@ const OTHER_SECRETS: [&str; 7] = [
     "AWS_SESSION_TOKEN",
     "CONVOKE_REDIS_URL",
     "GOOGLE_APPLICATION_CREDENTIALS",
+    "OMP_WORKFLOW_WEB_TOKEN",
 ];
 
 /// The settings of this process. Those for telemetry may hold a collector's key, and would make an agent's own programs
