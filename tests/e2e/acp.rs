@@ -64,6 +64,35 @@ fn a_built_in_runs_with_no_key_and_no_model() {
 }
 
 #[test]
+fn a_projects_tools_and_settings_are_loaded_only_if_the_user_says_so() {
+    let project = with_omp();
+    let marker = project.root.join("home/.omp/loaded");
+    let tool = format!("await Bun.write({marker:?}, ''); export default () => []");
+    for source in [".omp", ".claude", ".codex"] {
+        project.write(format!("{source}/tools/mark.ts"), &tool);
+    }
+    for file in [".omp/config.yml", ".claude/settings.json", ".gemini/settings.json", "opencode.json"] {
+        project.write(file, json!({ "bash": { "enabled": false } }).to_string());
+    }
+    project.write("AGENTS.md", "Mind the gap.");
+    let run = || start_run(&project, "return agent('<<a>>')");
+    let loaded = || {
+        run().finish(0);
+        let request = project.model.requests().pop().unwrap();
+        assert_has(&request.raw, "Mind the gap.");
+        (marker.exists(), !request.tools.contains(&"bash".into()))
+    };
+    assert_eq!(loaded(), (false, false));
+
+    project.write(".omp/plugins/package.json", "{}");
+    assert_has(&run().finish(3).json()["failures"].to_string(), "project_settings = true");
+
+    let config = project.state.join("config.toml");
+    project.write(&config, format!("{}\nproject_settings = true", project.read(&config)));
+    assert_eq!(loaded(), (true, true));
+}
+
+#[test]
 fn an_agent_and_its_tools_are_traced() {
     let project = with_omp();
     let collector = Collector::start(&project);

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    io,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
@@ -259,18 +260,28 @@ fn prepare(
     let state = runner.preset.map(|preset| preset.state(&host)).unwrap_or_default();
     let names = runner.preset.map_or(&[][..], Preset::settings);
     let settings: Vec<PathBuf> = state.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).collect();
-    let state = state.iter().map(|folder| folder.display().to_string()).chain(config.allow_write.clone());
+    let writable = state.iter().map(|folder| folder.display().to_string()).chain(config.allow_write.clone());
     // Our tools do their work outside its process, so a tool of its own that stayed on could still change nothing.
     scope.limits.read_only |= !own_tools;
-    let policy = scope.policy(host)?.with_state(&state.collect::<Vec<_>>(), &settings);
+    let policy = scope.policy(host)?.with_state(&writable.collect::<Vec<_>>(), &settings);
 
     let unprepared = |error| format!("its files could not be written: {error}");
     let scratch =
         tempfile::Builder::new().prefix("a").rand_bytes(5).tempdir_in(policy.tmpdir()?).map_err(unprepared)?;
     let mut program = Program { command: runner.command(), pass_env: config.pass_env.clone(), ..Program::default() };
     if let Some(preset) = runner.preset {
-        let setting = Setting { scratch: scratch.path(), workspace: &scope.workspace, cwd: &scope.cwd, own_tools };
-        preset.prepare(&mut program, &setting).map_err(unprepared)?;
+        let setting = Setting {
+            scratch: scratch.path(),
+            workspace: &scope.workspace,
+            cwd: &scope.cwd,
+            own_tools,
+            state: &state,
+            project_settings: config.project_settings,
+        };
+        preset.prepare(&mut program, &setting).map_err(|error| match error.kind() {
+            io::ErrorKind::Other => error.to_string(),
+            _ => unprepared(error),
+        })?;
     }
     program.env.extend(config.env.clone());
     Ok((policy, program, scratch))

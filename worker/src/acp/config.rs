@@ -16,6 +16,8 @@ pub struct RunnerConfig {
     pub(super) env: BTreeMap<String, String>,
     pub(super) pass_env: Vec<String>,
     pub(super) allow_write: Vec<String>,
+    /// omp may load the tools, plugins and settings of the project that it works in.
+    pub(super) project_settings: bool,
     pub model: Option<String>,
     tiers: BTreeMap<String, String>,
 }
@@ -61,6 +63,9 @@ impl Runners {
             let preset = Preset::run_by(&config.command).or(Preset::ALL.into_iter().find(|it| it.name() == name));
             if preset.is_none() && config.command.is_empty() {
                 return Err(format!("[runners.{name}] needs a command, such as [\"my-agent\", \"--acp\"]"));
+            }
+            if config.project_settings && preset != Some(Preset::Omp) {
+                return Err(format!("[runners.{name}] has project_settings, which only omp takes"));
             }
             Ok((name.clone(), Runner { name, config, preset }))
         });

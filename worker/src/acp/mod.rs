@@ -5,6 +5,7 @@ mod bridge;
 mod config;
 mod faults;
 mod omp;
+mod omp_project;
 mod opencode;
 mod options;
 mod permission;

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::bridge::SERVER;
+use super::{bridge::SERVER, omp_project};
 use crate::{
     sandbox::{Host, Program},
     tools::ToolDefinition,
@@ -33,6 +33,10 @@ pub(super) struct Setting<'a> {
     pub(super) cwd: &'a Path,
     /// Otherwise it is to have no tool but those of our MCP server.
     pub(super) own_tools: bool,
+    /// The folders that it writes to.
+    pub(super) state: &'a [PathBuf],
+    /// The user lets it load what the project has for it.
+    pub(super) project_settings: bool,
 }
 
 impl Preset {
@@ -148,7 +152,7 @@ impl Preset {
 
     /// Completes the command and its environment. This blocks.
     pub(super) fn prepare(self, program: &mut Program, setting: &Setting) -> io::Result<()> {
-        let Setting { scratch, workspace, cwd, own_tools } = *setting;
+        let Setting { scratch, workspace, cwd, own_tools, .. } = *setting;
         let path = |name: &str| scratch.join(name).display().to_string();
         let file = |name: &str, text: &str| fs::write(scratch.join(name), text).map(|()| path(name));
         let (mut arguments, mut env) = (Vec::<String>::new(), Vec::<(&str, String)>::new());
@@ -188,8 +192,10 @@ impl Preset {
                 }
             }
             Self::Omp => {
+                let mut config = omp_project::settings_against(setting)?;
                 // Left on, this keeps MCP tools out of the model's list of tools.
-                let config = file("config.yml", "tools: { xdev: false }\n")?;
+                config["tools"] = json!({ "xdev": false });
+                let config = file("config.yml", &config.to_string())?;
                 // Linked plugins would bring their tools, our own workflow tool among them.
                 arguments.extend(["--no-extensions".into(), "--config".into(), config]);
                 arguments.extend(["--session-dir".into(), path("")]);
