@@ -81,10 +81,14 @@ impl Run {
 
     /// When a served run that has paused for quota tries again.
     pub fn continues_at_ms(&self) -> Option<u64> {
+        self.quota_returns_at_ms().filter(|_| self.is_served())
+    }
+
+    /// When it is worth trying again, if the run has paused for quota.
+    pub fn quota_returns_at_ms(&self) -> Option<u64> {
         const WITHOUT_A_RESET_MS: u64 = 10 * 60_000;
         const AT_THE_SOONEST_MS: u64 = 1_000;
-        let pause =
-            self.pause.as_ref().filter(|pause| self.is_served() && pause.reason() == PauseReason::UsageLimit)?;
+        let pause = self.pause.as_ref().filter(|pause| pause.reason() == PauseReason::UsageLimit)?;
         let reset = pause.resets_at_ms.unwrap_or(self.updated_at_ms + WITHOUT_A_RESET_MS);
         Some(reset.max(self.updated_at_ms + AT_THE_SOONEST_MS))
     }

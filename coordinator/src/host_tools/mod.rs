@@ -146,7 +146,8 @@ impl<B: Backend> HostTools<B> {
             }
             // Neither spending unwatched nor throwing work away. A run that has just ended refuses, which is as good.
             if call.abandoned.is_cancelled() {
-                self.backend.pause_run(PauseRunRequest { run_id: run.run_id.clone() }).await.ok();
+                let paused = self.backend.pause_run(PauseRunRequest { run_id: run.run_id.clone() }).await;
+                run = paused.ok().and_then(|it| it.run).unwrap_or(run);
             }
         }
         self.files.keep_up(self.backend.clone(), &run);

@@ -138,12 +138,21 @@ pub(super) fn report(
 
 /// Names a rest that a conversation must be told of, once. A reply that tells of it carries the same name.
 pub fn receipt(run: &Run) -> Option<String> {
-    let lacks_quota = run.pause.as_ref().is_some_and(|pause| pause.reason() == PauseReason::UsageLimit);
+    let done = run.counts.unwrap_or_default().done;
     match run.status() {
         status if status.is_finished() => Some(format!("{}:{}", run.run_id, status.name())),
-        RunStatus::Paused if lacks_quota && !run.live => Some(format!("{}:paused:{}", run.run_id, run.updated_at_ms)),
+        // An attempt that got no further is no news, and each would cost the conversation a turn.
+        _ if waits_for_quota(run) => Some(format!("{}:paused:{done}", run.run_id)),
         _ => None,
     }
+}
+
+fn waits_for_quota(run: &Run) -> bool {
+    run.status() == RunStatus::Paused && !run.live && is_paused_for(run, PauseReason::UsageLimit)
+}
+
+fn is_paused_for(run: &Run, reason: PauseReason) -> bool {
+    run.pause.as_ref().is_some_and(|pause| pause.reason() == reason)
 }
 
 /// What a delivery adds to the report of a run without its result.
@@ -179,6 +188,12 @@ fn next_step(run: &Run, manner: Manner) -> Option<String> {
         }
         status if !status.is_finished() && !run.questions.is_empty() => {
             "Put the question to the user, then call workflow_control with `answer`.".into()
+        }
+        _ if waits_for_quota(run) && manner == Manner::Delivered => {
+            "It tries again by itself when the quota returns. Tell the user, and resume it only if they ask.".into()
+        }
+        _ if run.live && is_paused_for(run, PauseReason::User) => {
+            "It starts nothing more. Once it is paused, workflow_control with `resume` goes on from there.".into()
         }
         _ if run.live => "Call workflow_control with `wait` for the result.".into(),
         RunStatus::Completed if !run.worktrees.is_empty() => {
