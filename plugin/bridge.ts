@@ -8,6 +8,9 @@ import type { Ask, Event, Methods } from "./protocol.ts";
 const GREETING_MS = 10_000;
 /** How long a cancelled call may take to say what it left behind. */
 const CANCEL_MS = 2_000;
+const PATIENCE_MS = 3_000;
+/** After a failed start, which may have taken all of `GREETING_MS`. */
+const RESPITE_MS = 60_000;
 const STDERR_KEPT = 4_000;
 const FIX = "Install Convoke, run `convoke setup` for this host again, and restart the host.";
 
@@ -22,6 +25,8 @@ export interface Host {
 export interface CallOptions {
   signal?: AbortSignal;
   onProgress?(line: string): void;
+  /** The host waits for this though the user has not asked for it, so it must not take long. */
+  isUnasked?: boolean;
 }
 
 interface Call extends CallOptions {
@@ -37,6 +42,7 @@ export class Bridge {
   #child: ChildProcessWithoutNullStreams | undefined;
   #ready: Promise<void> | undefined;
   #lastId = 0;
+  #failedStart: { error: Error; at: number } | undefined;
 
   constructor(cwd: string, host: Host) {
     this.#cwd = cwd;
@@ -44,15 +50,20 @@ export class Bridge {
   }
 
   async call<M extends keyof Methods>(method: M, params: Methods[M][0], options: CallOptions = {}) {
+    const failed = this.#failedStart;
+    if (!this.#ready && options.isUnasked && failed && Date.now() - failed.at < RESPITE_MS) throw failed.error;
     this.#ready ??= this.#start();
     await this.#ready;
     options.signal?.throwIfAborted();
     if (!this.#child) throw new Error("Convoke has stopped. Try again.");
     const id = ++this.#lastId;
+    const giveUpAfter = (ms: number) =>
+      setTimeout(() => this.#calls.get(id)?.reject(new Error("Convoke did not answer in time.")), ms).unref();
     const cancel = () => {
       this.#send({ cancel: id });
-      setTimeout(() => this.#calls.get(id)?.reject(new Error("Convoke did not answer in time.")), CANCEL_MS).unref();
+      giveUpAfter(CANCEL_MS);
     };
+    if (options.isUnasked) giveUpAfter(PATIENCE_MS);
     options.signal?.addEventListener("abort", cancel);
     try {
       return (await new Promise((resolve, reject) => {
@@ -95,8 +106,9 @@ export class Bridge {
         reject(new Error(message));
         if (this.#child !== child) return;
         this.close(new Error(message));
-        if (greeted) this.#host.died?.(message);
-        else child.kill();
+        if (greeted) return this.#host.died?.(message);
+        this.#failedStart = { error: new Error(message), at: Date.now() };
+        child.kill();
       };
       const mismatch = () => fail(`${command} is not the version of Convoke that this plugin came with. ${FIX}`);
       const timer = setTimeout(() => fail(`${command} did not answer. \`convoke doctor\` may say why.`), GREETING_MS);
@@ -119,6 +131,7 @@ export class Bridge {
         if (line.protocol !== manifest.protocol) return mismatch();
         clearTimeout(timer);
         greeted = true;
+        this.#failedStart = undefined;
         resolve();
       });
     });

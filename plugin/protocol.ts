@@ -36,8 +36,10 @@ export interface Methods {
   tool: [In & { name: string; arguments: unknown }, Reply];
   command: [In & { name: string; args: string }, Next];
   hear: [In & { saved: unknown; event: Heard }, Answer];
+  rehearse: Methods["hear"];
+  succeed: [In & { saved: unknown; earlier: string }, string | null];
   settle: [In & { runId: string }, Reply];
-  workflows: [object, SlashCommand[]];
+  workflows: [{ withTeam: boolean }, SlashCommand[]];
   resize: [{ width: number }, null];
   navigate: [In, null];
   steer: [{ size: [number, number] } | { keys: string }, null];
@@ -62,6 +64,7 @@ export type Event =
 export type Ask =
   | { kind: "select"; title: string; options: string[] }
   | { kind: "input"; title: string; placeholder: string }
+  | { kind: "taken"; name: string }
   | { kind: "models"; keys: boolean; conversation: string | null };
 
 export interface Manifest {

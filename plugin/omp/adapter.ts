@@ -1,5 +1,6 @@
 // Joins omp's sessions to Convoke: one bridge for each folder that omp works in.
 
+import { setTimeout } from "node:timers/promises";
 import type { ExtensionAPI, ExtensionContext } from "@oh-my-pi/pi-coding-agent";
 import { Bridge, type CallOptions } from "../bridge.ts";
 import type { Ask, Event, Methods, Reply, SlashCommand } from "../protocol.ts";
@@ -9,7 +10,8 @@ import { hostModels } from "./models.ts";
 import { Modes } from "./modes.ts";
 import { Screens } from "./screens.ts";
 
-const SLASH_COMMAND = /^\/([^\s/]+)(\s|$)/;
+/** A draft that has not changed for this long is not being typed. */
+const TYPING_MS = 2_000;
 
 export class Adapter {
   readonly commands: Commands;
@@ -27,7 +29,7 @@ export class Adapter {
   constructor(pi: ExtensionAPI, register: (command: SlashCommand) => void) {
     this.#pi = pi;
     this.#mailbox = new Mailbox(pi);
-    this.commands = new Commands(this, register);
+    this.commands = new Commands(this, pi, register);
     this.modes = new Modes(this, pi);
   }
 
@@ -36,7 +38,7 @@ export class Adapter {
   }
 
   async call<M extends keyof Methods>(ctx: ExtensionContext, method: M, params: Methods[M][0], options?: CallOptions) {
-    await this.#open(ctx);
+    await this.#open(ctx, options?.isUnasked);
     return this.#bridge(ctx).call(method, params, options);
   }
 
@@ -44,12 +46,13 @@ export class Adapter {
     return this.quietly(ctx, () => this.modes.restore(ctx));
   }
 
-  async switched(ctx: ExtensionContext, isFork: boolean): Promise<void> {
+  async switched(ctx: ExtensionContext, reason: string): Promise<void> {
     this.#opened.clear();
-    await this.quietly(ctx, () => this.modes.restore(ctx, isFork));
+    await this.quietly(ctx, () => this.modes.restore(ctx, reason));
   }
 
-  tool(ctx: ExtensionContext, name: string, input: unknown, options: CallOptions): Promise<Reply> {
+  async tool(ctx: ExtensionContext, name: string, input: unknown, options: CallOptions): Promise<Reply> {
+    await this.modes.caughtUp;
     return this.call(ctx, "tool", { conversation: this.conversation(ctx), name, arguments: input }, options);
   }
 
@@ -65,15 +68,6 @@ export class Adapter {
     }
   }
 
-  /** What the user has typed, before omp reads it. */
-  async input(ctx: ExtensionContext, text: string): Promise<{ text: string } | undefined> {
-    const command = SLASH_COMMAND.exec(text)?.[1];
-    if (command) await this.commands.refresh(ctx);
-    if (command || text.startsWith("!") || !text.trim()) return;
-    const reminder = await this.modes.typed(ctx, text);
-    return reminder ? { text: `${text}\n\n${reminder}` } : undefined;
-  }
-
   close(): void {
     for (const bridge of this.#bridges.values()) bridge.close();
     this.#opened.clear();
@@ -81,8 +75,13 @@ export class Adapter {
 
   show(ctx: ExtensionContext, text: string, level: "info" | "warning" | "error" = "info"): void {
     if (!text) return;
-    if (ctx.hasUI) ctx.ui.notify(text, level);
-    else process[level === "info" && ctx.mode === "print" ? "stdout" : "stderr"].write(`${text}\n`);
+    if (ctx.hasUI) {
+      ctx.ui.notify(text, level);
+      return;
+    }
+    process[level === "info" && ctx.mode === "print" ? "stdout" : "stderr"].write(`${text}\n`);
+    // omp ends with 0 whatever a command did.
+    if (level === "error") process.once("exit", (code) => (process.exitCode = code || 1));
   }
 
   /** For work that the user did not ask for. It never fails, and says each thing that is wrong once. */
@@ -99,11 +98,11 @@ export class Adapter {
     this.#warned.add(text);
   }
 
-  async #open(ctx: ExtensionContext): Promise<void> {
+  async #open(ctx: ExtensionContext, isUnasked?: boolean): Promise<void> {
     this.#ctx = ctx;
     const conversation = this.conversation(ctx);
     if (!ctx.hasUI || this.#opened.get(ctx.cwd) === conversation.id) return;
-    await this.#bridge(ctx).call("open", { conversation, receipts: [...receipts(ctx)] });
+    await this.#bridge(ctx).call("open", { conversation, receipts: [...receipts(ctx)] }, { isUnasked });
     this.#opened.set(ctx.cwd, conversation.id);
   }
 
@@ -136,8 +135,13 @@ export class Adapter {
 
   async #ask(ctx: ExtensionContext, ask: Ask, signal: AbortSignal): Promise<unknown> {
     if (ask.kind === "models") return hostModels(this.#pi, ctx, ask.keys);
+    if (ask.kind === "taken") return this.commands.isTaken(ask.name);
     // A dialog would open unseen beneath the navigator, and take its keys.
     await this.#screens.navigating;
+    // It would take the Enter that ends a message for an answer.
+    for (let draft = ""; ![draft, ""].includes(ctx.ui.getEditorText()); await setTimeout(TYPING_MS)) {
+      draft = ctx.ui.getEditorText();
+    }
     if (signal.aborted) return null;
     if (ask.kind === "input") {
       // This dialog cuts its title to one line.

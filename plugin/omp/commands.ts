@@ -1,6 +1,6 @@
 // A command for each saved workflow.
 
-import type { AutocompleteProviderFactory, ExtensionContext } from "@oh-my-pi/pi-coding-agent";
+import type { AutocompleteProviderFactory, ExtensionAPI, ExtensionContext } from "@oh-my-pi/pi-coding-agent";
 import manifest from "../manifest.json" with { type: "json" };
 import type { SlashCommand } from "../protocol.ts";
 import type { Adapter } from "./adapter.ts";
@@ -12,28 +12,60 @@ const FRESH_MS = 2_000;
 
 export class Commands {
   readonly #adapter: Adapter;
+  readonly #pi: ExtensionAPI;
   readonly #register: (command: SlashCommand) => void;
+  readonly #registered = new Set(manifest.commands.map(({ name }) => name));
   /** Those that came after omp had drawn up its list of completions. */
   #late: SlashCommand[] = [];
   #completes = false;
   #refreshedAt = 0;
 
-  constructor(adapter: Adapter, register: (command: SlashCommand) => void) {
+  constructor(adapter: Adapter, pi: ExtensionAPI, register: (command: SlashCommand) => void) {
+    this.#pi = pi;
     this.#adapter = adapter;
     this.#register = register;
   }
 
   async refresh(ctx: ExtensionContext): Promise<void> {
-    const listed = () => this.#adapter.call(ctx, "workflows", {}, { signal: AbortSignal.timeout(1_000) });
-    const commands = (await this.#adapter.quietly(ctx, listed)) ?? [];
+    await this.#adapter.quietly(ctx, () => this.#add(ctx, false));
     this.#refreshedAt = Date.now();
+  }
+
+  /** For the commands on omp's command line. */
+  async provide(ctx: ExtensionContext, names: string[]): Promise<void> {
+    try {
+      for (const withTeam of [false, true]) {
+        const known = this.#known();
+        if (names.some((name) => !known.has(name))) await this.#add(ctx, withTeam);
+      }
+    } catch (error) {
+      this.#adapter.show(ctx, (error as Error).message, "error");
+    }
+  }
+
+  /** By another plugin or by omp, which passes over a command that has the name of one of its own. */
+  isTaken(name: string): boolean {
+    return !(this.#registered.has(name) && this.#known().has(name));
+  }
+
+  #known(): Set<string> {
+    return new Set(this.#pi.getCommands().map(({ name }) => name));
+  }
+
+  async #add(ctx: ExtensionContext, withTeam: boolean): Promise<void> {
+    const commands = await this.#adapter.call(ctx, "workflows", { withTeam }, { isUnasked: !withTeam });
     const isNew = ({ name }: SlashCommand) => this.#late.every((late) => late.name !== name);
     this.update(ctx, [...this.#late, ...commands.filter(isNew)]);
   }
 
   update(ctx: ExtensionContext, commands: SlashCommand[]): void {
-    this.#late = commands.filter(({ name }) => manifest.commands.every((own) => own.name !== name));
-    for (const command of this.#late) this.#register(command);
+    const known = this.#known();
+    const isFree = (name: string) => this.#registered.has(name) || !known.has(name);
+    this.#late = commands.filter(({ name }) => isFree(name) && manifest.commands.every((own) => own.name !== name));
+    for (const command of this.#late) {
+      this.#registered.add(command.name);
+      this.#register(command);
+    }
     if (this.#completes || ctx.mode !== "tui") return;
     this.#completes = true;
     ctx.ui.addAutocompleteProvider((base) => this.#around(ctx, base));

@@ -13,6 +13,7 @@ use crate::{
 };
 
 const LISTED_BY_DEFAULT: u32 = 20;
+pub(super) const HEADING: [&str; 8] = ["RUN", "STATUS", "AGENTS", "TOKENS", "COST", "STARTED", "BY", "FOLDER"];
 
 #[derive(Args)]
 pub(crate) struct ListArgs {
@@ -72,7 +73,7 @@ pub(super) async fn list(target: &Target, args: ListArgs, json: bool) -> Outcome
         return Ok(Exit::Done);
     }
     let palette = Palette::stdout();
-    let heading = ["RUN", "STATUS", "AGENTS", "TOKENS", "COST", "STARTED", "BY", "FOLDER"].map(|it| palette.dim(it));
+    let heading = HEADING.map(|it| palette.dim(it));
     let rows = [heading].into_iter().chain(runs.iter().map(|run| row(run, palette)));
     ui::print_text(&if runs.iter().any(|run| !run.started_by.is_empty()) {
         text::table(rows)

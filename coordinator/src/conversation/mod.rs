@@ -13,7 +13,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::budget::Subagents;
-pub use self::{budget::TurnBudget, words::Trigger};
+pub use self::{
+    budget::TurnBudget,
+    words::{Trigger, budget as budget_in},
+};
 
 /// After this many human messages, the next one reminds the model of Ultracode.
 const REMINDER_GAP: u32 = 10;
@@ -92,7 +95,7 @@ pub struct Answer {
     pub budget: Option<TurnBudget>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Conversation {
     saved: Saved,
     standing: Option<Standing>,
@@ -121,7 +124,7 @@ enum Standing {
     Ultra,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Model {
     id: String,
     efforts: Vec<String>,
@@ -191,6 +194,12 @@ impl Conversation {
             save: (self.saved != before).then(|| json!(self.saved)),
             ..answer
         }
+    }
+
+    /// Takes over from the conversation that the user has just left. Gives the effort that Ultracode displaced there.
+    pub fn succeed(&mut self, earlier: Self) -> Option<String> {
+        self.standing = earlier.standing;
+        earlier.saved.effort_before.filter(|before| earlier.model.efforts.contains(before))
     }
 
     fn begin_turn(&mut self) {

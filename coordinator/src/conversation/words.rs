@@ -85,7 +85,7 @@ pub(super) fn is_substantive(text: &str) -> bool {
 }
 
 /// The output tokens that a last word such as `+500k`, `+1.5M` or `+20000` grants.
-pub(super) fn budget(text: &str) -> Option<u64> {
+pub fn budget(text: &str) -> Option<u64> {
     let amount = text.split_whitespace().next_back()?.strip_prefix('+')?.to_ascii_lowercase();
     let (number, zeros) = match (amount.strip_suffix('k'), amount.strip_suffix('m')) {
         (Some(number), _) => (number, 3),

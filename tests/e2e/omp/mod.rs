@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test that cannot be set up should fail")]
 
+mod modes;
 mod print;
 mod terminal;
 
@@ -10,12 +11,13 @@ use std::{path::Path, process::Command, sync::Arc};
 use crate::harness::*;
 
 pub(crate) const OMP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/omp/bin");
+const CONFIG: &str = include_str!("../../omp/config.yml");
 const KEY: &str = "a-key-that-only-omp-has";
 
 /// Gives omp the scripted model as `mock/m1`, and as `mock/m2` with reasoning. `login` goes into its provider.
 pub(crate) fn configure(project: &Project, login: Value) {
     assert!(Path::new(OMP).join("omp").exists(), "omp is not installed. Run tests/omp/install");
-    project.write("../home/.omp/agent/config.yml", include_str!("../../omp/config.yml"));
+    project.write("../home/.omp/agent/config.yml", CONFIG);
     let model = |id: &str, reasoning: bool| {
         let cost = json!({ "input": 1, "output": 2, "cacheRead": 0, "cacheWrite": 0 });
         json!({ "id": id, "name": id, "reasoning": reasoning, "contextWindow": 128_000, "maxTokens": 4096, "cost": cost })

@@ -53,6 +53,34 @@ fn a_linked_plugin_runs_a_saved_workflow_on_a_server_which_never_sees_omps_key()
 }
 
 #[test]
+fn a_command_takes_a_budget_keeps_the_consoles_token_from_agents_and_exits_with_1_if_a_call_failed() {
+    let project = with_plugin();
+    project.set_env("OMP_WORKFLOW_WEB_TOKEN", "the-token-of-the-console");
+    let body = "return JSON.stringify([args, budget.total, await agent('<<env>>'), await agent('<<bad>>')])";
+    project.write(".convoke/workflows/nightly.js", format!("{META}{body}"));
+    project.model.script(|request| match request.tag.as_str() {
+        "env" => request.steps(&[bash("printf %s ${OMP_WORKFLOW_WEB_TOKEN-withheld}")]),
+        _ => Reply::refuse(400, "invalid_request_error"),
+    });
+    let said = Process::spawn(&mut omp(&project, &["-p", "/nightly all of it +5k"])).finish(1).err;
+    assert_has(&said, r#"["all of it",5000,"withheld",null]"#);
+}
+
+#[test]
+fn omps_own_subagents_have_no_workflow_tool_and_spend_from_the_turns_budget() {
+    let project = with_plugin();
+    project.write("../home/.omp/agent/config.yml", format!("{CONFIG}async:\n  enabled: false\n"));
+    let task = Reply::call("task", json!({ "context": "None.", "tasks": [{ "agent": "task", "task": "Look." }] }));
+    project.model.script(move |request| match is_of_conversation(request) {
+        true => request.steps(&[task.clone(), task.clone()]),
+        false => Reply::call("yield", json!({ "data": "seen" })),
+    });
+    // Each reply has 10 tokens, and omp asks before it tells of the reply that made the call.
+    assert_has(&print(&project, &["delegate +15"]).out, "A subagent was not started");
+    assert!(requests(&project, false)[0].tools.contains(&"yield".into()));
+}
+
+#[test]
 fn a_binary_that_is_missing_or_of_another_version_is_named_with_the_fix() {
     let project = with_plugin();
     script(&project, "return 1", |_| Reply::default());
@@ -63,6 +91,7 @@ fn a_binary_that_is_missing_or_of_another_version_is_named_with_the_fix() {
         let out = print(&project, &["go on"]).out;
         assert!(out.contains(fault) && out.contains("convoke setup"), "{out}");
     }
+    assert_has(&Process::spawn(&mut omp(&project, &["-p", "/nightly"])).finish(1).err, "convoke setup");
 }
 
 #[test]

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use super::*;
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const NOTED: &str = "The result is noted.";
+pub(super) const NOTED: &str = "The result is noted.";
 
-struct Terminal<'a>(&'a Project);
+pub(super) struct Terminal<'a>(&'a Project);
 
 impl<'a> Terminal<'a> {
-    fn open(project: &'a Project, flags: &str) -> Self {
+    pub(super) fn open(project: &'a Project, flags: &str) -> Self {
         let terminal = Self(project);
         // The pane outlasts omp, so that its end can be seen.
         let command = format!("omp {flags}; echo omp-has-ended; exec cat");
@@ -18,7 +18,7 @@ impl<'a> Terminal<'a> {
         terminal
     }
 
-    fn tmux(&self, arguments: &[&str]) -> String {
+    pub(super) fn tmux(&self, arguments: &[&str]) -> String {
         let mut command = self.0.program("tmux");
         command.args(["-u", "-f", "/dev/null", "-S"]).arg(self.0.root.join("tmux")).args(arguments);
         Process::spawn(&mut command).finish(0).out
@@ -26,7 +26,7 @@ impl<'a> Terminal<'a> {
 
     /// tmux has no way to wait for text.
     #[track_caller]
-    fn until(&self, fits: impl Fn(&str) -> bool) -> String {
+    pub(super) fn until(&self, fits: impl Fn(&str) -> bool) -> String {
         let deadline = Instant::now() + PATIENCE;
         loop {
             let screen = self.tmux(&["capture-pane", "-p", "-J"]);
@@ -39,31 +39,36 @@ impl<'a> Terminal<'a> {
     }
 
     #[track_caller]
-    fn see(&self, text: &str) -> String {
+    pub(super) fn see(&self, text: &str) -> String {
         self.until(|screen| screen.contains(text))
     }
 
-    fn press(&self, key: &str) {
+    pub(super) fn press(&self, key: &str) {
         self.tmux(&["send-keys", key]);
     }
 
     #[track_caller]
-    fn enter(&self, line: &str) {
+    pub(super) fn write(&self, line: &str) {
         self.tmux(&["send-keys", "-l", line]);
         self.see(line);
+    }
+
+    #[track_caller]
+    pub(super) fn enter(&self, line: &str) {
+        self.write(line);
         self.press("Enter");
     }
 
     /// Takes a dialog's second option.
     #[track_caller]
-    fn choose_second(&self, option: &str) {
+    pub(super) fn choose_second(&self, option: &str) {
         self.see(option);
         self.press("Down");
         self.press("Enter");
     }
 
     #[track_caller]
-    fn quit(self) {
+    pub(super) fn quit(self) {
         self.enter("/exit");
         self.see("omp-has-ended");
     }
@@ -110,13 +115,15 @@ fn from_the_trigger_word_to_a_command_of_ones_own() {
 
     terminal.enter("go on with a workflow");
     terminal.until(|screen| screen.lines().any(|line| line.contains("Looking") && line.contains("0/1")));
-    assert_has(&requests(&project, true)[0].prompt, "go on with a workflow\n\n<system-reminder>");
+    assert_has(&requests(&project, true)[0].prompt, "trigger word");
     terminal.enter("/workflows-progress detailed");
     terminal.until(|screen| screen.lines().any(|line| line.contains("scout") && line.contains("mock/m1")));
     assert_has(&project.read("../home/.omp/workflows/settings.json"), r#""progressPanelMode": "detailed""#);
     gate.open();
     assert_has(&terminal.see(NOTED), "found for nobody");
 
+    terminal.enter("/workflows save model");
+    terminal.see("/model is another command");
     terminal.enter("/workflows save scouting");
     terminal.see("/scouting runs it");
     terminal.enter("/scouting the crew");
@@ -200,26 +207,37 @@ fn assert_told_once_when_reopened(project: &Project) {
 }
 
 #[test]
-fn ultracode_holds_the_effort_outlasts_a_restart_and_leaves_when_it_is_off() {
+fn a_run_that_lacks_quota_tells_of_it_once_and_goes_on_by_itself() {
     let project = with_plugin();
-    script(&project, "", |_| Reply::default());
-    let say = |terminal: &Terminal, number: usize| {
-        terminal.enter(&format!("message {number}"));
-        terminal.see(&format!("Reply number {number}."));
-        let request = requests(&project, true).pop().unwrap();
-        (request.system.contains("Ultracode"), request.body["reasoning_effort"] == "low")
-    };
-    let terminal = Terminal::open(&project, "--model mock/m2 --thinking low");
-    terminal.see("Workflow console");
-    terminal.enter("/ultracode");
-    terminal.see("Ultracode is on");
-    assert_eq!(say(&terminal, 1), (true, false));
-    terminal.quit();
+    let gate = Gate::new();
+    let held = gate.clone();
+    script(&project, "return agent('<<a>>')", move |request| {
+        let refusal = Reply::refuse(429, "insufficient_quota").header("retry-after", 2);
+        match request.nth_of_tag {
+            1 => refusal,
+            2 => refusal.after(&held),
+            _ => Reply::text("worth the wait"),
+        }
+    });
+    let terminal = Terminal::open(&project, "'go on'");
+    terminal.until(|_| requests(&project, false).len() == 2);
+    gate.open();
+    terminal.until(|screen| screen.split_once("worth the wait").is_some_and(|(_, after)| after.contains(NOTED)));
+    assert!(results_heard(&project) <= 2, "a refusal that follows another is no news");
+    assert_eq!(project.json(&["ls"], 0).as_array().unwrap().len(), 1);
+}
 
-    let terminal = Terminal::open(&project, "--continue");
-    terminal.see("Workflow console");
-    assert_eq!(say(&terminal, 2), (true, false));
-    terminal.enter("/ultracode off");
-    terminal.see("Ultracode is off");
-    assert_eq!(say(&terminal, 3), (false, true));
+#[test]
+fn an_interrupted_call_says_that_its_run_pauses() {
+    let project = with_plugin();
+    let call = json!({ "script": format!("{META}return agent('<<a>>')"), "background": false });
+    project.model.script(move |request| match is_of_conversation(request) {
+        true => Reply::call("workflow", call.clone()),
+        false => Reply::silent(),
+    });
+    let terminal = Terminal::open(&project, "'go on'");
+    terminal.until(|_| requests(&project, false).len() == 1);
+    terminal.press("Escape");
+    assert!(!terminal.see("is pausing").contains("will arrive"));
+    project.convoke(&["stop", "case"], 0);
 }

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use convoke_coordinator::host_tools::{Call, Reply, headline, receipt};
 use convoke_proto::{
     AnswerCheckpointRequest, GetRunRequest, OpenQuestion, QuestionKind, ResumeRunRequest, Run, RunStatus,
-    WatchRunRequest,
+    WatchRunRequest, now_ms,
 };
 use futures::TryStreamExt;
 use serde_json::Value;
@@ -28,6 +28,7 @@ pub(super) const LEAST_GAP: Duration = Duration::from_millis(200);
 /// Beyond this many, the claims on runs that are gone are looked for and removed.
 const CLAIMS_KEPT: usize = 600;
 const RETRY_AFTER: Duration = Duration::from_secs(2);
+const CLOCK_READ_EVERY: Duration = Duration::from_secs(30);
 
 impl Bridge {
     pub(super) fn open(self: &Arc<Self>, chat: Arc<Chat>, receipts: HashSet<String>) {
@@ -70,6 +71,9 @@ impl Bridge {
         receipts: Arc<HashSet<String>>,
     ) -> Result<(), Error> {
         let run_id = run.run_id.clone();
+        if is_own && !run.status().is_finished() {
+            self.follow(&run_id);
+        }
         // The last host's bridge may still be waiting for its requests in flight.
         if left && self.here.is_some() && run.live && run.pause.is_some() {
             let mut news = self.client.follow(&run_id, u64::MAX, true);
@@ -80,11 +84,7 @@ impl Bridge {
         if is_own && receipt(&run).is_some_and(|it| !receipts.contains(&it)) {
             self.deliver(&run).await?;
         } else if left && is_finished && !is_own {
-            let way = format!("/workflows status {run_id} shows the result, which waits in its own conversation.");
-            self.pipe.notify(Level::Warning, &format!("{} {way}", headline(&run)));
-        }
-        if is_own && !is_finished {
-            self.follow(&run_id);
+            self.tell_of_anothers(&run);
         }
         if !left || run.live || (run.is_served() && !is_finished) {
             return Ok(());
@@ -146,7 +146,7 @@ impl Bridge {
         let request =
             WatchRunRequest { run_id: run_id.into(), cursor: u64::MAX, until_finished: true, ..Default::default() };
         let mut news = self.client.watch_run(request).await?;
-        let (mut dialog, mut was_live) = (None, false);
+        let (mut dialog, mut retry, mut was_live) = (None, None, false);
         while let Some(run) = news.try_next().await?.and_then(|response| response.run) {
             *is_lost = false;
             let open = run.questions.first().filter(|_| run.live || run.is_served());
@@ -154,18 +154,53 @@ impl Bridge {
                 let put = |open: &OpenQuestion| tokio::spawn(self.clone().put(run.run_id.clone(), open.clone()));
                 dialog = open.map(|open| (open.call, AbortOnDropHandle::new(put(open))));
             }
+            let due = self.retries_at_ms(&run);
+            if retry.as_ref().map(|(at_ms, _)| *at_ms) != due {
+                let again = |at_ms| tokio::spawn(self.clone().retry(run.run_id.clone(), at_ms));
+                retry = due.map(|at_ms| (at_ms, AbortOnDropHandle::new(again(at_ms))));
+            }
             if receipt(&run).is_some() {
                 self.deliver(&run).await?;
             } else if was_live && run.status() == RunStatus::Interrupted && !run.is_served() {
                 let warning = format!("{} /workflows resume {run_id} continues it.", headline(&run));
                 self.pipe.notify(Level::Warning, &warning);
             }
-            if !run.live && (was_live || run.status().is_finished()) {
+            // A run that waits for quota is left unfinished if the host goes first.
+            if !run.live && due.is_none() && (was_live && self.has_hosted(run_id) || run.status().is_finished()) {
                 self.ledger.mark(run_id, false);
             }
             was_live = run.live;
         }
         Ok(())
+    }
+
+    fn has_hosted(&self, run_id: &str) -> bool {
+        self.here.as_ref().is_some_and(|(control, _)| control.hosted().borrow().contains_key(run_id))
+    }
+
+    /// A server sees to its own runs, and one that an earlier host left is offered instead.
+    fn retries_at_ms(&self, run: &Run) -> Option<u64> {
+        let rests_here = run.status() == RunStatus::Paused && !run.live && self.has_hosted(&run.run_id);
+        run.quota_returns_at_ms().filter(|_| rests_here)
+    }
+
+    /// Continues a run when its quota should have returned, on the keys that were lent for it.
+    async fn retry(self: Arc<Self>, run_id: String, at_ms: u64) {
+        // In steps, since a timer stands still while the machine sleeps.
+        while let left @ 1.. = at_ms.saturating_sub(now_ms()) {
+            tokio::time::sleep(Duration::from_millis(left).min(CLOCK_READ_EVERY)).await;
+        }
+        // In a task of its own, since the run's coming to life ends this one.
+        tokio::spawn(async move {
+            let _launching = self.launching.read().await;
+            let is_due = self.brief(&run_id).await.is_ok_and(|run| self.retries_at_ms(&run) == Some(at_ms));
+            if is_due
+                && !self.leaving.is_cancelled()
+                && let Err(status) = self.client.resume_run(ResumeRunRequest { run_id, ..Default::default() }).await
+            {
+                self.pipe.notify(Level::Warning, status.message());
+            }
+        });
     }
 
     /// Puts a checkpoint to the user. To dismiss the dialog is not to answer.
@@ -205,7 +240,7 @@ impl Bridge {
             return Ok(());
         };
         if claim.conversation != chat.id {
-            self.pipe.notify(Level::Info, &format!("{} This waits in its own conversation.", headline(run)));
+            self.tell_of_anothers(run);
             return Ok(());
         }
         let Reply { text, details, .. } = self.delivery(&chat, &run.run_id).await?;
@@ -219,6 +254,12 @@ impl Bridge {
             self.pipe.tell(Event::Deliver { conversation: claim.conversation, receipt, text, details, wake });
         }
         Ok(())
+    }
+
+    /// A warning, since a host writes each plain notice over the last.
+    fn tell_of_anothers(&self, run: &Run) {
+        let way = format!("/workflows status {} shows the result, which waits in its own conversation.", run.run_id);
+        self.pipe.notify(Level::Warning, &format!("{} {way}", headline(run)));
     }
 
     pub(super) async fn delivery(&self, chat: &Chat, run_id: &str) -> Result<Reply, Status> {

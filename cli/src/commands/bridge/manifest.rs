@@ -65,13 +65,17 @@ impl Bridge {
         Ok(commands(own_workflows(&self.cwd)?.list(false).workflows))
     }
 
+    pub(super) async fn all_commands(&self) -> Result<Vec<SlashCommand>, Error> {
+        let Some(remote) = self.client.remote() else { return self.own_commands() };
+        let all = merged(own_workflows(&self.cwd)?.list(false).workflows, team_workflows(remote).await?);
+        Ok(commands(all.into_iter().map(|(workflow, _)| workflow)))
+    }
+
     /// Tells the host of the user's own at once, and of the team's when the server has answered.
     pub(super) async fn announce_commands(&self) -> Result<(), Error> {
-        let own = own_workflows(&self.cwd)?.list(false).workflows;
-        self.pipe.tell(Event::Commands { commands: commands(own.clone()) });
-        if let Some(remote) = self.client.remote() {
-            let all = merged(own, team_workflows(remote).await?);
-            self.pipe.tell(Event::Commands { commands: commands(all.into_iter().map(|(workflow, _)| workflow)) });
+        self.pipe.tell(Event::Commands { commands: self.own_commands()? });
+        if self.client.remote().is_some() {
+            self.pipe.tell(Event::Commands { commands: self.all_commands().await? });
         }
         Ok(())
     }

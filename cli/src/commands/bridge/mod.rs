@@ -77,6 +77,13 @@ struct Chat {
     modes: Mutex<Option<Conversation>>,
 }
 
+impl Chat {
+    /// A copy.
+    fn modes_or(&self, saved: &Value) -> Conversation {
+        locked(&self.modes).clone().unwrap_or_else(|| Conversation::restore(saved))
+    }
+}
+
 pub(super) async fn bridge(target: &Target, only_manifest: bool) -> Outcome {
     if only_manifest {
         return ui::print_text(&format!("{:#}\n", manifest::manifest())).map(|()| Exit::Done);
@@ -182,11 +189,18 @@ impl Bridge {
             Request::Hear { conversation, saved, event } => {
                 json!(self.hear(&self.chat(conversation), &saved, event).await)
             }
+            Request::Rehearse { conversation, saved, event } => {
+                json!(self.chat(conversation).modes_or(&saved).hear(event, &self.preferences().trigger))
+            }
+            Request::Succeed { conversation, saved, earlier } => {
+                json!(self.succeed(&self.chat(conversation), &saved, &earlier))
+            }
             Request::Settle { conversation, run_id } => {
                 self.await_rest(&run_id, call).await?;
                 reply(self.delivery(&self.chat(conversation), &run_id).await?)
             }
-            Request::Workflows {} => json!(self.own_commands()?),
+            Request::Workflows { with_team: false } => json!(self.own_commands()?),
+            Request::Workflows { with_team: true } => json!(self.all_commands().await?),
             Request::Resize { width } => json!(self.screens.resize(width)),
             Request::Navigate { conversation } => json!(self.navigate(self.chat(conversation), call).await),
             Request::Steer(input) => json!(self.screens.steer(input)),
@@ -218,6 +232,11 @@ impl Bridge {
         // A slow server must not hold up the conversation. A launch charges again, and waits.
         tokio::spawn(charged);
         answer
+    }
+
+    fn succeed(&self, chat: &Chat, saved: &Value, earlier: &str) -> Option<String> {
+        let earlier = locked(&self.chats).get(earlier)?.modes_or(&Value::Null);
+        locked(&chat.modes).get_or_insert_with(|| Conversation::restore(saved)).succeed(earlier)
     }
 
     fn preferences(&self) -> Preferences {

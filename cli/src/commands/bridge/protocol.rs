@@ -66,13 +66,30 @@ pub(super) enum Request {
         saved: Value,
         event: conversation::Event,
     },
+    /// Answers as `Hear` would, and changes nothing: a host may prepare a prompt that it then does not send.
+    Rehearse {
+        conversation: Which,
+        #[serde(default)]
+        saved: Value,
+        event: conversation::Event,
+    },
+    /// The user has come here from `earlier`. Answered with the effort that Ultracode displaced there.
+    Succeed {
+        conversation: Which,
+        #[serde(default)]
+        saved: Value,
+        earlier: String,
+    },
     /// Waits until a run has come to rest, and tells of it.
     Settle {
         conversation: Which,
         run_id: String,
     },
-    /// The commands of the workflows on this machine.
-    Workflows {},
+    /// The commands of the workflows on this machine, and of the server's if they are worth waiting for.
+    Workflows {
+        #[serde(default)]
+        with_team: bool,
+    },
     /// The room that the progress panel has.
     Resize {
         width: u16,
@@ -153,6 +170,10 @@ pub(super) enum Ask {
         title: String,
         placeholder: String,
     },
+    /// Answered with whether the host, or another of its plugins, has a command of this name.
+    Taken {
+        name: String,
+    },
     /// Answered with a [`super::models::HostModels`].
     Models {
         keys: bool,
@@ -195,7 +216,8 @@ impl Pipe {
 
     /// Dropping the future withdraws the question.
     pub(super) async fn ask<T: DeserializeOwned>(&self, ask: Ask) -> Option<T> {
-        let _turn = if matches!(ask, Ask::Models { .. }) { None } else { Some(self.dialog.lock().await) };
+        let _turn =
+            if matches!(ask, Ask::Models { .. } | Ask::Taken { .. }) { None } else { Some(self.dialog.lock().await) };
         let (number, (answer, answered)) = (self.asked.fetch_add(1, Ordering::Relaxed), oneshot::channel());
         locked(&self.asks).insert(number, answer);
         let _open = OpenAsk { pipe: self, number };

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use convoke_coordinator::host_tools::{Call, Manner};
+use convoke_coordinator::{
+    conversation,
+    host_tools::{Call, Manner},
+};
 use convoke_proto::{
     GetRunRequest, GetSourceRequest, ListRunsRequest, PauseRunRequest, Run, RunOptions, SaveWorkflowRequest, Scope,
     StartRunRequest, StopRunRequest, WorkflowSource, workflow_source::Source,
@@ -13,7 +16,7 @@ use tokio::sync::watch;
 
 use super::{
     Bridge, Chat, follow, manifest,
-    protocol::{Event, Level},
+    protocol::{Ask, Event, Level},
 };
 use crate::{
     client::catalog::{find_workflow, own_workflows},
@@ -115,7 +118,7 @@ impl Bridge {
 
     async fn list(&self) -> Result<String, Error> {
         let runs = self.newest(RUNS_LISTED).await?;
-        let rows = runs.iter().map(|run| list::row(run, PLAIN));
+        let rows = [list::HEADING.map(Into::into)].into_iter().chain(runs.iter().map(|run| list::row(run, PLAIN)));
         let table = text::table(
             rows.map(|[id, status, agents, tokens, cost, age, ..]| [id, status, agents, tokens, cost, age]),
         );
@@ -195,9 +198,11 @@ impl Bridge {
         })?;
         self.pipe.tell(Event::Commands { commands: self.own_commands()? });
         let workflow = saved.workflow.unwrap_or_default();
+        let is_taken = self.pipe.ask(Ask::Taken { name: workflow.name.clone() }).await == Some(true);
         let mut said = format!("Saved the script of {run_id} as {}. ", workflow.path);
         said += &match &workflow.name {
             _ if workflow.shadowed => "Another workflow of that name comes first.".into(),
+            name if is_taken => format!("/{name} is another command, but the workflow tool takes that name."),
             name if manifest::is_command_name(name) => format!("/{name} runs it."),
             _ => "That name cannot be a command, but the workflow tool takes it.".into(),
         };
@@ -210,6 +215,12 @@ impl Bridge {
     async fn start_saved(self: &Arc<Self>, chat: &Chat, name: &str, args: &str, call: &Call) -> Result<Next, Error> {
         let workflow = find_workflow(self.client.remote(), name, &self.cwd).await?;
         let mut options = RunOptions::default();
+        let output_budget = conversation::budget_in(args);
+        options.limits.get_or_insert_default().output_budget = output_budget;
+        let args = match output_budget {
+            Some(_) => args.rsplit_once(char::is_whitespace).map_or("", |(before, _)| before.trim_end()),
+            None => args,
+        };
         if workflow.parameters_json.is_none() && args.contains('=') {
             options.words = args.split_whitespace().map(Into::into).collect();
         } else if !args.is_empty() {
