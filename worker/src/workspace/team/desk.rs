@@ -40,10 +40,23 @@ pub(crate) type Preview = Arc<TempDir>;
 #[derive(Default)]
 struct Desks {
     /// Those that have files come last.
-    free: VecDeque<(PathBuf, Arc<AsyncMutex<Checkout>>, bool)>,
+    free: VecDeque<Idle>,
+    /// The one that was last shared. A call that took it for its own would have the next readers fill another.
+    for_readers: Option<Idle>,
     /// The desks of read-only calls, by commit.
     shared: HashMap<String, Weak<Desk>>,
     made: u32,
+}
+
+/// A checkout's path, and whether it has files.
+type Idle = (PathBuf, Arc<AsyncMutex<Checkout>>, bool);
+
+impl Desks {
+    fn take_idle(&mut self, to_share: bool) -> Option<Idle> {
+        let is_all_there_is =
+            self.free.len() + 1 == self.made as usize && !self.free.back().is_some_and(|(.., has_files)| *has_files);
+        self.for_readers.take_if(|_| to_share || is_all_there_is).or_else(|| self.free.pop_back())
+    }
 }
 
 /// A checkout on loan.
@@ -52,6 +65,7 @@ pub(crate) struct Desk {
     run: Arc<RunFiles>,
     checkout: Arc<AsyncMutex<Checkout>>,
     was_used: bool,
+    is_shared: bool,
     opened: OnceCell<()>,
 }
 
@@ -68,13 +82,13 @@ impl RunFiles {
         if let Some(desk) = desks.shared.get(&edits.base).filter(|_| is_shared).and_then(Weak::upgrade) {
             return desk;
         }
-        let (files, checkout, was_used) = desks.free.pop_back().unwrap_or_else(|| {
+        let (files, checkout, was_used) = desks.take_idle(is_shared).unwrap_or_else(|| {
             desks.made += 1;
             let folder = self.folder.join(desks.made.to_string());
             let checkout = Checkout::new(folder, self.mirror.folder.clone(), self.snapshot.clone());
             (checkout.files(), Arc::new(AsyncMutex::new(checkout)), false)
         });
-        let desk = Arc::new(Desk { files, run: self.clone(), checkout, was_used, opened: OnceCell::new() });
+        let desk = Arc::new(Desk { files, run: self.clone(), checkout, was_used, is_shared, opened: OnceCell::new() });
         if is_shared {
             desks.shared.retain(|_, desk| desk.strong_count() > 0);
             desks.shared.insert(edits.base.clone(), Arc::downgrade(&desk));
@@ -183,8 +197,12 @@ impl Drop for Desk {
     fn drop(&mut self) {
         let has_files = self.has_files();
         let desk = (self.files.clone(), self.checkout.clone(), has_files);
-        let free = &mut locked(&self.run.desks).free;
-        if has_files { free.push_back(desk) } else { free.push_front(desk) }
+        let desks = &mut *locked(&self.run.desks);
+        match (has_files, self.is_shared) {
+            (true, true) => desks.free.extend(desks.for_readers.replace(desk)),
+            (true, false) => desks.free.push_back(desk),
+            (false, _) => desks.free.push_front(desk),
+        }
     }
 }
 

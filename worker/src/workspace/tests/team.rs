@@ -155,3 +155,19 @@ async fn a_snapshot_that_names_what_it_should_not_is_refused() {
     assert!(team.depot.admit("../run", Some(&good), None).is_err());
     team.depot.admit("run", Some(&good), None).unwrap();
 }
+
+#[tokio::test]
+async fn an_idle_shared_checkout_waits_for_readers_while_other_calls_run() {
+    let project = Project::new();
+    let team = Team::new(&project);
+    let (run, edits) = team.start("run", &team.upload().await.snapshot).await;
+    let (other_call, shared) = (run.desk(&edits, false), run.desk(&edits, true));
+    open(&shared, &edits).await;
+    let files = shared.files.clone();
+    drop(shared);
+
+    assert_ne!(run.desk(&edits, false).files, files);
+    assert_eq!(run.desk(&edits, true).files, files);
+    drop(other_call);
+    assert_eq!(run.desk(&edits, false).files, files, "a call on its own makes no second checkout");
+}
