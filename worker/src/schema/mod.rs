@@ -100,14 +100,17 @@ impl Schema {
     /// A value that fits, as JSON, or what is wrong with the best attempt at one.
     pub(crate) fn sample(&self) -> Result<&str, &str> {
         let made = self.sample.get_or_init(|| {
-            let mut first_fault = None;
+            let mut unfit = Vec::new();
             for value in sample::candidates(&self.root) {
-                match self.check(&value) {
-                    Ok(()) => return Ok(value.to_string()),
-                    Err(fault) => first_fault.get_or_insert(fault),
-                };
+                if value.is_object() && self.validator.is_valid(&value) {
+                    return Ok(value.to_string());
+                }
+                unfit.push(value);
             }
-            Err(first_fault.unwrap_or_else(|| "it is contradictory, endless or very large".into()))
+            // The faults of a value under recursive unions multiply with its depth, so only the smallest is explained.
+            let smallest = unfit.iter().min_by_key(|value| value.to_string().len());
+            let fault = smallest.and_then(|value| self.check(value).err());
+            Err(fault.unwrap_or_else(|| "it is contradictory, endless or very large".into()))
         });
         made.as_deref().map_err(String::as_str)
     }
