@@ -13,7 +13,7 @@ mod script;
 pub mod server;
 mod workspaces;
 
-pub use api::{Control, ControlConfig, MAX_ARGS_BYTES, Mode, json, new_secret, note_on_edits};
+pub use api::{CHANGED_TREE_ADVICE, Control, ControlConfig, MAX_ARGS_BYTES, Mode, json, new_secret, note_on_edits};
 pub use catalog::{
     Models, PriceCheck, RunnerModels, UserFolders, Workflows, bind, broken_agent_types, definitions, read_script,
     read_text, script_of,

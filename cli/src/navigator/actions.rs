@@ -1,5 +1,6 @@
 //! What keys do to runs and to saved workflows.
 
+use convoke_coordinator::CHANGED_TREE_ADVICE;
 use convoke_proto::{
     AgentCommand, AnswerCheckpointRequest, ControlAgentRequest, DeleteWorkflowRequest, GetSourceRequest,
     GetWorkflowRequest, PauseRunRequest, ResumeRunRequest, ReuseRule, Run, SaveWorkflowRequest, SavedWorkflow, Scope,
@@ -18,9 +19,7 @@ use crate::{
 pub(super) enum Action {
     Pause(String),
     Stop(String),
-    Resume(String),
-    /// As a new run that reuses nothing.
-    Restart(String),
+    Resume(String, ReuseRule),
     Delete(String),
     Answer(AnswerCheckpointRequest),
     Steer(String, AgentCommand),
@@ -30,11 +29,9 @@ pub(super) enum Action {
         scope: Scope,
         overwrite: bool,
     },
-    DeleteWorkflow {
-        name: String,
-        scope: Scope,
-        of_team: bool,
-    },
+    /// By its path, since several files can go by one name.
+    DeleteWorkflow(String),
+    DeleteTeamWorkflow(String),
     ShowScript(String),
     ShowTeamWorkflow(String),
 }
@@ -50,7 +47,16 @@ pub(super) enum Effect {
     Launched(Run),
     Deleted(String),
     SavedWorkflows,
-    Script { title: String, source: String, args_json: Option<String> },
+    /// Nothing was done, and the message says why. This could be done instead.
+    Offer {
+        question: &'static str,
+        action: Action,
+    },
+    Script {
+        title: String,
+        source: String,
+        args_json: Option<String>,
+    },
     TeamWorkflow(SavedWorkflow),
 }
 
@@ -85,8 +91,14 @@ impl Actor {
                 let run = client.stop_run(StopRunRequest { run_id }).await?.run.unwrap_or_default();
                 (steer::state_after_asking(&run), Effect::Changed(run))
             }
-            Action::Resume(run_id) => self.resume(run_id, ReuseRule::Unspecified).await?,
-            Action::Restart(run_id) => self.resume(run_id, ReuseRule::None).await?,
+            Action::Resume(run_id, rule) => match self.resume(run_id.clone(), rule).await {
+                Err(ref error) if let Some(changes) = error.message.strip_suffix(CHANGED_TREE_ADVICE) => {
+                    let question = "Reuse those answers anyway? To run everything again, say no and press r.";
+                    let action = Action::Resume(run_id, ReuseRule::Anyway);
+                    (format!("Not resumed: {changes}"), Effect::Offer { question, action })
+                }
+                resumed => resumed?,
+            },
             Action::Delete(run_id) => {
                 let run_id = steer::delete(client, run_id, false).await?;
                 (format!("Deleted {run_id}."), Effect::Deleted(run_id))
@@ -112,13 +124,13 @@ impl Actor {
                 let path = saved.workflow.unwrap_or_default().path;
                 (format!("Saved as {path}.{}", backup.unwrap_or_default()), Effect::SavedWorkflows)
             }
-            Action::DeleteWorkflow { name, scope, of_team } => {
-                let request = DeleteWorkflowRequest { name, cwd: self.cwd.clone(), scope: scope.into() };
-                let deleted = match of_team {
-                    true => client.delete_workflow(request).await?,
-                    false => own_workflows(&self.cwd)?.delete(&request)?,
-                };
-                (format!("Deleted {}.", deleted.path), Effect::SavedWorkflows)
+            Action::DeleteWorkflow(path) => {
+                std::fs::remove_file(&path).map_err(|error| Error::failed(format!("cannot delete {path}: {error}")))?;
+                (format!("Deleted {path}."), Effect::SavedWorkflows)
+            }
+            Action::DeleteTeamWorkflow(name) => {
+                let request = DeleteWorkflowRequest { name, cwd: String::new(), scope: Scope::User.into() };
+                (format!("Deleted {}.", client.delete_workflow(request).await?.path), Effect::SavedWorkflows)
             }
             Action::ShowScript(run_id) => {
                 let found = client.get_source(GetSourceRequest { run_id: run_id.clone() }).await?;

@@ -16,12 +16,16 @@ use crate::client::{
     catalog::{merged, own_workflows, team_workflows},
 };
 
-/// The newest runs are watched, at a cost that grows with their number. Older ones are read once.
+/// The newest runs are watched, at a cost that grows with their number. Older ones are read once, and
+/// then asked for in turn while they are unfinished.
 const WATCHED_RUNS: u32 = 200;
 const PAGE: u32 = 1000;
 /// A busy run's changes are gathered for this long.
 const PACE: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(1);
+/// Between two rounds of asking for the older runs, and between two of those runs.
+const ROUND_GAP: Duration = Duration::from_secs(2);
+const RUN_GAP: Duration = Duration::from_millis(20);
 
 #[derive(Clone, PartialEq)]
 pub(super) enum Subject {
@@ -44,13 +48,12 @@ pub(super) enum News {
     Agent(Box<WatchAgentResponse>),
     /// The run has been deleted.
     Gone(String),
-    /// The feed is trying again.
-    Trouble(String),
 }
 
 pub(super) struct Feed {
     subject: Subject,
-    news: mpsc::Receiver<News>,
+    news: mpsc::Receiver<Result<News, String>>,
+    trouble: Option<String>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -58,23 +61,30 @@ impl Feed {
     pub(super) fn start(client: &Client, subject: Subject) -> Self {
         let (out, news) = mpsc::channel(1);
         let source = Source { client: client.clone(), out, cursor: 0 };
-        Self { _task: AbortOnDropHandle::new(tokio::spawn(source.follow(subject.clone()))), subject, news }
+        let _task = AbortOnDropHandle::new(tokio::spawn(source.follow(subject.clone())));
+        Self { subject, news, trouble: None, _task }
     }
 
     pub(super) fn subject(&self) -> &Subject {
         &self.subject
     }
 
-    /// Never returns once there is no more to tell.
-    pub(super) async fn next(&mut self) -> News {
+    /// Why it is trying again, if it is.
+    pub(super) fn trouble(&self) -> Option<&str> {
+        self.trouble.as_deref()
+    }
+
+    /// Gives nothing when it has met trouble, and never returns once there is no more to tell.
+    pub(super) async fn next(&mut self) -> Option<News> {
         let Some(news) = self.news.recv().await else { return pending().await };
-        news
+        self.trouble = news.as_ref().err().cloned();
+        news.ok()
     }
 }
 
 struct Source {
     client: Client,
-    out: mpsc::Sender<News>,
+    out: mpsc::Sender<Result<News, String>>,
     /// How much of the journal or transcript has been told.
     cursor: u64,
 }
@@ -93,14 +103,14 @@ impl Source {
                 (Err(status), Subject::Run(run_id)) if status.code() == Code::NotFound => {
                     return self.tell(News::Gone(run_id.clone())).await;
                 }
-                (Err(status), _) => self.tell(News::Trouble(status.message().into())).await,
+                (Err(status), _) => drop(self.out.send(Err(status.message().into())).await),
             }
             sleep(RETRY).await;
         }
     }
 
     async fn tell(&self, news: News) {
-        self.out.send(news).await.ok();
+        self.out.send(Ok(news)).await.ok();
     }
 
     async fn runs(&self) -> Result<(), Status> {
@@ -123,15 +133,37 @@ impl Source {
     }
 
     async fn older_runs(&self) -> Result<(), Status> {
-        let mut page_token = String::new();
+        let (mut page_token, mut watched, mut unfinished) = (String::new(), WATCHED_RUNS as usize, Vec::new());
         loop {
             let page = self.client.list_runs(ListRunsRequest { limit: PAGE, page_token, ..Default::default() }).await?;
             self.tell(News::OlderRuns(page.runs.iter().map(listed).collect())).await;
+            let older = page.runs.into_iter().skip(std::mem::take(&mut watched));
+            unfinished.extend(older.filter(|run| !run.status().is_finished()).map(|run| run.run_id));
             page_token = page.next_page_token;
             if page_token.is_empty() {
-                return Ok(());
+                return self.see_through(unfinished).await;
             }
         }
+    }
+
+    async fn see_through(&self, mut unfinished: Vec<String>) -> Result<(), Status> {
+        while !unfinished.is_empty() {
+            sleep(ROUND_GAP).await;
+            for run_id in std::mem::take(&mut unfinished) {
+                let mut changes = WatchRunsResponse::default();
+                match self.get(&run_id).await {
+                    Ok(run) => {
+                        unfinished.extend((!run.status().is_finished()).then_some(run_id));
+                        changes.runs.push(listed(&run));
+                    }
+                    Err(status) if status.code() == Code::NotFound => changes.removed.push(run_id),
+                    Err(status) => return Err(status),
+                }
+                self.tell(News::Runs { changes, afresh: false }).await;
+                sleep(RUN_GAP).await;
+            }
+        }
+        Ok(())
     }
 
     async fn saved(&self, cwd: String) -> Result<(), Status> {

@@ -65,6 +65,10 @@ struct Navigator {
 
 impl Navigator {
     fn new(client: Client, target: Target, cwd: String, host: Host) -> Self {
+        let client = match client {
+            Client::Local(control) => Client::Local(control.keeping_folds()),
+            remote => remote,
+        };
         let mut navigator = Self {
             screens: Screens::new(target.url().unwrap_or_default(), &cwd, host.open),
             decoder: Decoder::default(),
@@ -90,24 +94,27 @@ impl Navigator {
 
     /// Returns once there may be something new to draw. It is safe to cancel.
     async fn changed(&mut self) {
-        async fn next(feed: &mut Option<Feed>) -> News {
+        async fn next(feed: &mut Option<Feed>) -> Option<News> {
             let Some(feed) = feed else { return pending().await };
             feed.next().await
         }
-        tokio::select! {
-            news = self.runs.next() => self.screens.hear(news),
-            news = self.saved.next() => self.screens.hear(news),
-            news = next(&mut self.run) => self.screens.hear(news),
-            news = next(&mut self.agent) => self.screens.hear(news),
+        let news = tokio::select! {
+            news = self.runs.next() => news,
+            news = self.saved.next() => news,
+            news = next(&mut self.run) => news,
+            news = next(&mut self.agent) => news,
             Some(ended) = self.acting.next() => {
                 let done = ended.map_err(Error::failed).flatten();
-                if done.as_ref().is_ok_and(Done::changed_saved_workflows) {
+                // A failure may mean that the files are no longer as they were listed.
+                if done.as_ref().map_or(true, Done::changed_saved_workflows) {
                     self.saved = Feed::start(&self.actor.client, self.saved.subject().clone());
                 }
                 self.screens.conclude(done);
+                None
             }
-            () = tokio::time::sleep(TICK) => {}
-        }
+            () = tokio::time::sleep(TICK) => None,
+        };
+        news.into_iter().for_each(|news| self.screens.hear(news));
         self.feed_open_screens();
     }
 
@@ -120,6 +127,8 @@ impl Navigator {
     }
 
     fn lines(&mut self, (columns, rows): (u16, u16)) -> Vec<String> {
+        let feeds = [&self.runs].into_iter().chain(&self.run).chain(&self.agent).chain([&self.saved]);
+        self.screens.trouble = feeds.filter_map(Feed::trouble).next().map(Into::into);
         paint::lines(&self.screens.draw(columns, rows))
     }
 }

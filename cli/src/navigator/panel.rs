@@ -71,8 +71,8 @@ impl Panel {
         let task = tokio::spawn(async move {
             loop {
                 match feed.next().await {
-                    News::Run(news) => locked(&shared).hear(*news, now_ms()),
-                    News::Trouble(cause) => locked(&shared).trouble = Some(cause),
+                    Some(News::Run(news)) => locked(&shared).hear(*news, now_ms()),
+                    None => locked(&shared).trouble = feed.trouble().map(Into::into),
                     _ => *locked(&shared) = Progress::default(),
                 }
             }

@@ -13,7 +13,10 @@ use tokio::{
     sync::mpsc,
 };
 
-use super::{Host, Navigator};
+use super::{
+    Host, Navigator,
+    actions::{Done, Effect},
+};
 use crate::{
     Outcome,
     client::Target,
@@ -44,13 +47,19 @@ pub(crate) async fn navigate(target: &Target, run_id: Option<String>, cwd: Strin
     shown.map_err(|error| Error::failed(format!("cannot use the terminal: {error}")))?;
 
     // A key pressed just before leaving still counts.
+    if !navigator.acting.is_empty() {
+        ui::say("Waiting for what you asked for. Ctrl-C leaves at once.\n");
+    }
     loop {
         let ended = tokio::select! {
             ended = navigator.acting.next() => ended,
             () = interrupts.next() => return Ok(Exit::Stopped),
         };
         let Some(ended) = ended else { return Ok(Exit::Done) };
-        ui::say(&text::indent(&ended.map_err(Error::failed)??.message, ""));
+        match ended.map_err(Error::failed)?? {
+            Done { message, effect: Effect::Offer { .. } } => return Err(Error::refused(message)),
+            Done { message, .. } => ui::say(&text::indent(&message, "")),
+        }
     }
 }
 

@@ -150,13 +150,19 @@ pub(crate) fn agent(agent: &Agent, palette: Palette) -> [String; 2] {
         took.map(|started| text::duration(agent.ended_at_ms.unwrap_or_else(now_ms).saturating_sub(started))),
         agent.produced_by.is_none().then(|| text::spend(&agent.usage())),
         (agent.retries > 0).then(|| format!("retry {}", agent.retries)),
-        agent.waiting_for().map(|what| palette.warn(format!("waiting for {}", text::fit(what, 120)))),
-        agent.failure.as_ref().map(|failure| palette.bad(text::fit(&failure.message, 200))),
+        Some(hindrance(agent, palette)),
     ];
     [
         format!("{} #{} {}", icon(agent.status(), palette), agent.number, text::fit(&agent.label, 60)),
         text::dotted(facts.into_iter().flatten()),
     ]
+}
+
+/// What an agent waits for, or why it failed.
+pub(crate) fn hindrance(agent: &Agent, palette: Palette) -> String {
+    let waits = agent.waiting_for().map(|what| palette.warn(format!("waiting for {}", text::fit(what, 120))));
+    let failed = agent.failure.as_ref().map(|failure| palette.bad(text::fit(&failure.message, 200)));
+    text::dotted(waits.into_iter().chain(failed))
 }
 
 pub(crate) fn failure(failed: &FailedCall, palette: Palette) -> String {

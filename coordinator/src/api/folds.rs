@@ -11,7 +11,7 @@ use convoke_proto::{Record, RunEvent, record::Kind, run_event, script_note};
 use convoke_store::{Detail, locked};
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Control, Mode, error::Result};
+use super::{Control, error::Result};
 use crate::run::{Change, RunState, Timeline};
 
 /// A fold that nobody has asked for in this long is dropped.
@@ -62,10 +62,15 @@ pub(super) struct Places {
 }
 
 impl Control {
-    /// A command has one reader and soon ends, so only a server shares its folds.
+    /// For a local reader that comes back to the same runs, as a server's clients do.
+    pub fn keeping_folds(self) -> Self {
+        Self { keeps_folds: true, ..self }
+    }
+
+    /// A command has one reader and soon ends, so it shares no fold.
     pub(super) fn fold_of(&self, run_id: &str, with_timeline: bool) -> Fold {
         let new = || Fold::new(Folded { timeline: with_timeline.then(Timeline::default), ..Folded::default() }.into());
-        if self.config.mode == Mode::Local {
+        if !self.keeps_folds {
             return new();
         }
         let mut folds = locked(&self.folds.0);
@@ -92,7 +97,7 @@ impl Control {
         let mut folded = fold.clone().lock_owned().await;
         // Redis may come back from a crash without its last writes, and a deleted run's id may be used again. So the
         // last record is read again as a check.
-        let mut overlap = folded.last.clone().filter(|_| self.is_server());
+        let mut overlap = folded.last.clone().filter(|_| self.keeps_folds);
         loop {
             let from = folded.state.length() - u64::from(overlap.is_some());
             let records = self.runs.read_range(run_id, from..from + RECORDS_PER_READ, Detail::Outline).await?;

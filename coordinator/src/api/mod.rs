@@ -42,7 +42,11 @@ pub(crate) use self::{
     access::{lacks_role, may_control},
     tokens::{ADMIN, SECRET_PREFIX, fingerprint},
 };
-pub use self::{bounds::MAX_ARGS_BYTES, resume::note_on_edits, tokens::new_secret};
+pub use self::{
+    bounds::MAX_ARGS_BYTES,
+    resume::{CHANGED_TREE_ADVICE, note_on_edits},
+    tokens::new_secret,
+};
 use crate::{Models, PriceCheck, SandboxLimits, UserFolders, Workspaces};
 
 pub struct ControlConfig {
@@ -86,6 +90,8 @@ pub struct Control {
     /// Why this process had to let go of a run. The journal cannot say, since writing it is what failed.
     faults: Arc<Mutex<HashMap<String, String>>>,
     folds: folds::Folds,
+    /// Whether this handle keeps its folds for the next request.
+    keeps_folds: bool,
     due_for_pruning: prune::Due,
     last_listing: watch_list::LastListing,
     hosted: tokio::sync::watch::Sender<BTreeMap<String, bool>>,
@@ -97,6 +103,7 @@ impl Control {
         Self {
             models,
             stretches: Arc::default(),
+            keeps_folds: config.mode != Mode::Local,
             runs,
             workspaces,
             config: Arc::new(config),

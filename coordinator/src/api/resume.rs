@@ -193,6 +193,10 @@ pub fn note_on_edits(script: &Script) -> Option<String> {
     })
 }
 
+/// How the refusal of a resume ends, for a client that has a way of its own to choose.
+pub const CHANGED_TREE_ADVICE: &str =
+    "Pass --reuse anyway to keep those answers, or --reuse none to run everything again";
+
 fn changed_tree(run_id: &str, paths: &[String]) -> Error {
     const SHOWN: usize = 20;
     let mut listed: String = paths.iter().take(SHOWN).map(|path| format!("\n  {path}")).collect();
@@ -200,7 +204,6 @@ fn changed_tree(run_id: &str, paths: &[String]) -> Error {
         listed += &format!("\n  and {} more", paths.len() - SHOWN);
     }
     Error::refused(format!(
-        "files have changed since {run_id} ran, so its answers may be out of date:{listed}\n\
-         Pass --reuse anyway to keep those answers, or --reuse none to run everything again"
+        "files have changed since {run_id} ran, so its answers may be out of date:{listed}\n{CHANGED_TREE_ADVICE}"
     ))
 }

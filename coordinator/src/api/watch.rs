@@ -7,7 +7,7 @@ use convoke_store::locked;
 use futures::{Stream, stream};
 
 use super::{
-    Control, Mode,
+    Control,
     error::{Error, Result},
     folds::{Fold, Folded},
     read::{present_agent, queued_for},
@@ -94,7 +94,7 @@ impl Watcher {
             insight: self.request.with_insight.then(|| insight(&folded, owned)).flatten(),
             rewound,
         };
-        if control.config.mode == Mode::Local {
+        if !control.keeps_folds {
             folded.forget_events();
         }
         (self.request.cursor, self.told) = (cursor, Some((owned, folded.generation)));

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use convoke_coordinator::edit_as_diff;
-use convoke_proto::{Agent, WatchAgentResponse};
+use convoke_proto::{Agent, MessageSource, WatchAgentResponse, transcript_entry::Kind};
 use serde_json::Value;
 
 use super::{markup, pager::Pager};
@@ -42,12 +42,13 @@ impl AgentScreen {
         if let Some(spec) = news.spec {
             self.prompt = spec.prompt;
         }
-        for section in news.transcript.iter().flat_map(transcript::sections) {
-            let step = render(&section);
-            self.transcript.push(&step);
-            // The first is the prompt, which the summary has anyway.
-            if std::mem::replace(&mut self.has_steps, true) {
-                self.last_steps.push_back(shortened(&step));
+        for entry in &news.transcript {
+            // The summary has the prompt anyway, and no room for what the runner adds to it.
+            let is_step = !matches!(&entry.kind, Some(Kind::User(said)) if said.source() != MessageSource::Person);
+            for step in transcript::sections(entry).iter().map(render) {
+                self.transcript.push(&step);
+                self.last_steps.extend(is_step.then(|| shortened(&step)));
+                self.has_steps = true;
             }
         }
         self.last_steps.drain(..self.last_steps.len().saturating_sub(SUMMARY_STEPS));

@@ -1,6 +1,8 @@
 //! The keys that act on the run, agent or workflow in view. What costs money or loses something is confirmed first.
 
-use convoke_proto::{Agent, AgentCommand, Cancel, Restart, Run, RunStatus, SavedWorkflow, Scope, agent_command::Kind};
+use convoke_proto::{
+    Agent, AgentCommand, Cancel, Restart, ReuseRule, Run, RunStatus, SavedWorkflow, Scope, agent_command::Kind,
+};
 
 use super::{
     Screens, View,
@@ -24,7 +26,7 @@ impl Screens {
         match self.view() {
             View::Page => None,
             View::Home => self.home.run(),
-            View::Run | View::Agent => self.run.as_ref().map(|it| &it.run).filter(|run| run.started_at_ms > 0),
+            View::Run | View::Agent => self.run.as_ref().filter(|it| !it.is_loading()).map(|it| &it.run),
         }
     }
 
@@ -50,6 +52,7 @@ impl Screens {
         }
         let run = self.run_in_view()?;
         let (id, is_finished) = (run.run_id.clone(), run.status().is_finished());
+        let resume = |rule| Action::Resume(run.run_id.clone(), rule);
         Some(match key {
             'v' => Step::Act(Action::ShowScript(id)),
             'p' => Step::Act(Action::Pause(id)),
@@ -59,27 +62,34 @@ impl Screens {
             },
             'c' if run.live && !run.questions.is_empty() => Step::Refuse(format!("{id} needs an answer. Press a.")),
             'c' | 'r' if run.live => Step::Refuse(format!("{id} is still going. Pause it or stop it first.")),
-            'c' if is_finished => {
-                confirm(format!("Resume {id} as a new run? Its finished work is reused."), Action::Resume(id))
+            'c' if is_finished => confirm(
+                format!("Resume {id} as a new run? Its finished work is reused."),
+                resume(ReuseRule::Unspecified),
+            ),
+            'c' => Step::Act(resume(ReuseRule::Unspecified)),
+            'r' => {
+                confirm(format!("Restart {id} as a new run? Every call is paid for again."), resume(ReuseRule::None))
             }
-            'c' => Step::Act(Action::Resume(id)),
-            'r' => confirm(format!("Restart {id} as a new run? Every call is paid for again."), Action::Restart(id)),
             'x' if is_finished => {
                 confirm(format!("Delete {id} and its transcripts? That cannot be undone."), Action::Delete(id))
             }
             'x' => confirm(format!("Stop {id}? All of its agents are cancelled."), Action::Stop(id)),
             's' => Step::Ask(self.save(run).into()),
-            'm' | 'X' | 'R' => steer(key, id, self.agent_in_view()?),
+            'm' | 'X' | 'R' => match self.agent_in_view() {
+                Some(agent) => steer(key, run, agent),
+                None => Step::Refuse(format!("{key} acts on an agent. Open the run, and move to one.")),
+            },
             _ => return None,
         })
     }
 
     fn save(&self, run: &Run) -> Dialog {
-        let taken = |scope| {
-            let there = self.home.saved.iter().filter(|(workflow, of_team)| !of_team && workflow.scope() == scope);
-            there.map(|(workflow, _)| workflow.name.clone()).collect()
+        let taken = |folder: &str| {
+            let own = self.home.saved.iter().filter(|(_, of_team)| !of_team);
+            let files = own.filter_map(|(workflow, _)| workflow.path.strip_prefix(folder)?.strip_prefix('/'));
+            files.filter_map(|file| file.strip_suffix(".js")).map(Into::into).collect()
         };
-        let places = self.home.locations.iter().map(|place| (place.clone(), taken(place.scope())));
+        let places = self.home.locations.iter().map(|place| (place.clone(), taken(&place.folder)));
         Dialog::save(run.run_id.clone(), run.name.clone(), places.collect())
     }
 
@@ -96,7 +106,7 @@ impl Screens {
             (view != View::Home, "Esc back"),
             (view == View::Agent, "t tail"),
             (is_on_run && !is_paging, "o output"),
-            (self.agent_in_view().is_some_and(|agent| agent.status().is_open()), "m message"),
+            (is(|run| run.live) && self.agent_in_view().is_some_and(|it| it.status().is_open()), "m message"),
             (is(|run| run.status() == RunStatus::Running), "p pause"),
             (is(|run| !run.live && !run.status().is_finished()), "c continue"),
             (is_on_run && is(|run| run.status().is_finished()), "c resume"),
@@ -111,11 +121,12 @@ impl Screens {
     }
 }
 
-fn steer(key: char, run_id: String, agent: &Agent) -> Step {
-    let number = agent.number;
+fn steer(key: char, run: &Run, agent: &Agent) -> Step {
+    let (run_id, number) = (run.run_id.clone(), agent.number);
     let command = |kind| Action::Steer(run_id.clone(), AgentCommand { agent: number, kind: Some(kind) });
     match key {
         _ if !agent.status().is_open() => Step::Refuse(format!("Agent {number} has ended.")),
+        _ if !run.live => Step::Refuse(format!("{run_id} is not running. Press c to continue it first.")),
         'X' => {
             confirm(format!("Cancel agent {number}? The script gets null for it."), command(Kind::Cancel(Cancel {})))
         }
@@ -125,10 +136,11 @@ fn steer(key: char, run_id: String, agent: &Agent) -> Step {
 }
 
 fn delete_workflow(workflow: &SavedWorkflow, of_team: bool) -> Step {
-    let (name, scope) = (workflow.name.clone(), workflow.scope());
-    let what = if of_team { format!("{name} for the whole team") } else { workflow.path.clone() };
-    match scope {
-        Scope::BuiltIn => Step::Refuse(format!("{name} is built in, and cannot be deleted.")),
-        _ => confirm(format!("Delete {what}? That cannot be undone."), Action::DeleteWorkflow { name, scope, of_team }),
-    }
+    let SavedWorkflow { name, path, .. } = workflow;
+    let (what, action) = match workflow.scope() {
+        Scope::BuiltIn => return Step::Refuse(format!("{name} is built in, and cannot be deleted.")),
+        _ if of_team => (format!("{name} for the whole team"), Action::DeleteTeamWorkflow(name.clone())),
+        _ => (path.clone(), Action::DeleteWorkflow(path.clone())),
+    };
+    confirm(format!("Delete {what}? That cannot be undone."), action)
 }

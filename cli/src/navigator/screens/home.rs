@@ -71,8 +71,13 @@ impl Home {
         self.arrange();
     }
 
+    /// An action's answer can be overtaken by the list's own news, which would not come again.
     pub(super) fn update(&mut self, run: &Run) {
-        self.hear(WatchRunsResponse { runs: vec![listed(run)], removed: Vec::new() }, false);
+        let age = |run: &Run| (run.updated_at_ms, run.status().is_finished());
+        let known = self.runs.as_ref().and_then(|runs| runs.get(&run.run_id));
+        if known.is_none_or(|(known, _)| age(known) < age(run)) {
+            self.hear(WatchRunsResponse { runs: vec![listed(run)], removed: Vec::new() }, false);
+        }
     }
 
     pub(super) fn remove(&mut self, run_id: String) {

@@ -45,7 +45,7 @@ pub(super) struct Screens {
     /// Shown until the next key.
     message: Option<String>,
     /// Why the screens may be out of date.
-    trouble: Option<String>,
+    pub(super) trouble: Option<String>,
     server: String,
     cwd: String,
     /// Where the topmost screen was last drawn.
@@ -86,9 +86,6 @@ impl Screens {
     }
 
     pub(super) fn hear(&mut self, news: News) {
-        if !matches!(news, News::Saved(..)) {
-            self.trouble = None;
-        }
         match (news, &mut self.run, &mut self.agent) {
             (News::Runs { changes, afresh }, ..) => self.home.hear(changes, afresh),
             (News::OlderRuns(runs), ..) => self.home.hear_older(runs),
@@ -102,7 +99,6 @@ impl Screens {
                 self.message = Some(INK.warn(format!("{} has been deleted.", text::line(&run_id))));
                 self.forget(run_id);
             }
-            (News::Trouble(cause), ..) => self.trouble = Some(cause),
             (News::Run(_) | News::Agent(_), ..) => {}
         }
     }
@@ -124,6 +120,10 @@ impl Screens {
                     (self.run, self.agent) = (Some(RunScreen::new(run.run_id)), None);
                 }
             }
+            Effect::Offer { question, action } if self.dialog.is_none() => {
+                (self.dialog, self.message) = (Some(Dialog::confirm(&format!("{message}\n{question}"), action)), None);
+            }
+            Effect::Offer { .. } => {}
             Effect::Deleted(run_id) => self.forget(run_id),
             Effect::SavedWorkflows => drop(self.page.take_if(|page| matches!(page.topic, Topic::Workflow(_)))),
             Effect::Script { title, source, args_json } => self.page = Some(Page::script(&title, &source, args_json)),
@@ -258,7 +258,7 @@ impl Screens {
         match (&self.page, &mut self.agent, &mut self.run) {
             (Some(_), ..) => {}
             (_, Some(agent), _) => agent.shows_transcript = !(may_toggle && agent.shows_transcript),
-            (.., Some(run)) if run.is_on_phases() && !run.shows_output => run.is_on_agents = true,
+            (.., Some(run)) if (run.is_on_phases() || run.is_loading()) && !run.shows_output => run.is_on_agents = true,
             (.., Some(run)) => self.agent = run.agent().cloned().map(AgentScreen::new),
             _ => match self.home.workflow() {
                 Some((workflow, true)) => return Some(Step::Act(Action::ShowTeamWorkflow(workflow.name.clone()))),

@@ -20,6 +20,8 @@ use crate::{
 
 /// In a narrower window, only the pane with the cursor is shown.
 const TWO_PANES: u16 = 72;
+/// For the width of their pane. A script can make a phase of every item.
+const PHASES_MEASURED: usize = 100;
 const PHASE_COLUMNS: Columns = Columns { dropped: &[], cut: &[0] };
 const AGENT_COLUMNS: Columns = Columns { dropped: &[2, 1], cut: &[1, 0] };
 
@@ -82,6 +84,10 @@ impl RunScreen {
         self.at = self.shown.binary_search(&number).unwrap_or(0);
     }
 
+    pub(super) fn is_loading(&self) -> bool {
+        self.run.started_at_ms == 0
+    }
+
     /// A run that names no phase has no pane for them.
     pub(super) fn has_phases(&self) -> bool {
         self.run.phases.iter().any(|phase| !phase.title.is_empty())
@@ -114,7 +120,7 @@ impl RunScreen {
     /// How the run stands, and what it needs.
     pub(super) fn summary(&self) -> Vec<String> {
         let run = &self.run;
-        if run.started_at_ms == 0 {
+        if self.is_loading() {
             return vec![INK.dim("Loading…")];
         }
         let question = run.questions.first().and_then(|open| open.question.as_ref());
@@ -129,7 +135,8 @@ impl RunScreen {
     }
 
     pub(super) fn draw(&mut self, buffer: &mut Buffer, area: Rect) {
-        let widest = self.run.phases.iter().map(|phase| console::measure_text_width(&phase_cells(phase).join("  ")));
+        let measured = self.run.phases.iter().take(PHASES_MEASURED);
+        let widest = measured.map(|phase| console::measure_text_width(&phase_cells(phase).join("  ")));
         let widest = (widest.max().unwrap_or(0).max(20) + 3).min(usize::from(area.width) / 3) as u16;
         match (self.has_phases() && area.width >= TWO_PANES, self.is_on_phases()) {
             (true, _) => {
@@ -159,13 +166,15 @@ impl RunScreen {
         let phase = self.phase_row().checked_sub(1).map(|at| &self.run.phases[at]);
         let spent = phase.map(|phase| text::spend(&phase.usage.unwrap_or_default())).unwrap_or_default();
         let area = list::section(buffer, area, "Agents", &text::dotted([list::position(selected, length), spent]));
-        if length == 0 && self.run.started_at_ms > 0 {
+        if length == 0 && !self.is_loading() {
             list::placeholder(buffer, area, if self.search.is_empty() { "None." } else { "None fits." });
         }
         let rows = Rows { length, selected, is_focused: true, columns: AGENT_COLUMNS };
         self.windows[1].draw(buffer, area, rows, |at| {
             let agent = &self.agents[&self.shown[at]];
             let [name, facts] = report::agent(agent, INK);
+            // There is seldom room for both.
+            let facts = Some(report::hindrance(agent, INK)).filter(|it| !it.is_empty()).unwrap_or(facts);
             [name, facts, INK.dim(text::fit(&agent.model, 40))]
         });
     }

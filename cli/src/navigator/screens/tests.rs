@@ -58,7 +58,7 @@ fn home() -> Screens {
         name: name.into(),
         description: "Looks for bugs".into(),
         scope: scope.into(),
-        path: format!("/saved/{name}.js"),
+        path: format!("{}/{name}.js", if scope == Scope::Project { "/repo/.convoke/workflows" } else { "/saved" }),
         script: Some(Script { source: "phase('Find')\nreturn agent(args.task)".into(), ..Script::default() }),
         parameters_json: Some(r#"{"task": {"description": "What to look at", "required": true}}"#.into()),
         ..SavedWorkflow::default()
@@ -154,7 +154,7 @@ fn every_screen_fills_any_window_exactly_and_passes_on_no_escape_code() {
     for keys in ["", "\r", "?", "s宽宽", "x", "ja", "o", "/宽\x1b[200~\x07\x1b[2J\x1b[201~"] {
         for mut screens in openers.map(|open| open()) {
             screens.keys(keys);
-            screens.hear(News::Trouble("gone \x1b[2J".into()));
+            screens.trouble = Some("gone \x1b[2J".into());
             for (columns, rows) in [(0, 0), (1, 1), (2, 30), (3, 2), (7, 5), (31, 3), (72, 24), (73, 4), (200, 9)] {
                 let lines = screens.lines(columns, rows);
                 assert_eq!(lines.len(), usize::from(rows));
@@ -171,12 +171,12 @@ fn every_screen_fills_any_window_exactly_and_passes_on_no_escape_code() {
 #[test]
 fn nothing_is_lost_or_paid_for_without_a_yes() {
     let (going, ended) = (|| "audit-k3x1".to_owned(), || "run-k3x3".to_owned());
-    let workflow = Action::DeleteWorkflow { name: "audit".into(), scope: Scope::Project, of_team: false };
+    let workflow = Action::DeleteWorkflow("/repo/.convoke/workflows/audit.js".into());
     for (keys, action) in [
         ("x", Action::Stop(going())),
         ("jjx", Action::Delete(ended())),
-        ("jjc", Action::Resume(ended())),
-        ("jjr", Action::Restart(ended())),
+        ("jjc", Action::Resume(ended(), ReuseRule::Unspecified)),
+        ("jjr", Action::Resume(ended(), ReuseRule::None)),
         ("\tx", workflow.clone()),
         ("\t\rx", workflow),
     ] {
@@ -185,10 +185,52 @@ fn nothing_is_lost_or_paid_for_without_a_yes() {
         }
         assert_eq!(home().keys(&format!("{keys}y")), [action]);
     }
-    assert_eq!(home().keys("pjc"), [Action::Pause(going()), Action::Resume("release-k3x2".into())]);
+    assert_eq!(
+        home().keys("pjc"),
+        [Action::Pause(going()), Action::Resume("release-k3x2".into(), ReuseRule::Unspecified)]
+    );
     let save = |name: &str, scope, overwrite| Action::Save { run_id: going(), name: name.into(), scope, overwrite };
     assert_eq!(home().keys("s\r"), [save("audit", Scope::Project, true)]);
     assert_eq!(home().keys(&format!("s-jq{DOWN}\r")), [save("audit-jq", Scope::User, false)]);
+    assert_eq!(
+        home().keys(&format!("s\x15mine{DOWN}\r")),
+        [save("mine", Scope::User, false)],
+        "it is in another folder"
+    );
+}
+
+#[test]
+fn an_agent_is_steered_only_while_its_run_goes() {
+    let steer = |kind| Action::Steer("audit-k3x1".into(), AgentCommand { agent: 3, kind: Some(kind) });
+    let mut screens = in_agent(3, None);
+    let (cancel, restart) = (agent_command::Kind::Cancel(Cancel {}), agent_command::Kind::Restart(Restart {}));
+    let message = agent_command::Kind::Message("quit x".into());
+    assert_eq!(screens.keys("X\rR\rXyRymquit x\r"), [cancel, restart, message].map(steer));
+
+    screens.hear(News::Run(Box::new(samples::news(samples::run("audit", RunStatus::Paused, 1), Vec::new()))));
+    screens.keys("m");
+    assert!(screens.text().contains("Press c to continue it first"));
+}
+
+#[test]
+fn a_late_answer_does_not_bring_a_finished_run_back() {
+    let (mut screens, launched) = (Screens::default(), audit());
+    screens.list(&[Run { status: RunStatus::Completed.into(), live: false, ..launched.clone() }], true);
+    screens.conclude(Ok(Done { message: String::new(), effect: Effect::Launched(launched) }));
+    assert!(screens.text().contains("completed"));
+}
+
+#[test]
+fn a_summary_has_the_prompt_once() {
+    let mut screens = home();
+    screens.keys("\r\r");
+    screens.hear(News::Run(Box::new(samples::news(audit(), samples::agents()))));
+    screens.keys("jj\r");
+    let said =
+        |source: MessageSource, text: &str| Entry::User(UserMessage { source: source.into(), text: text.into() });
+    let prompt = said(MessageSource::Script, "Check the locks.");
+    screens.transcribe(3, vec![said(MessageSource::Runner, "Working directory"), prompt], None);
+    assert_eq!(screens.text().matches("Check the locks.").count(), 1);
 }
 
 #[test]
