@@ -103,3 +103,36 @@ fn setup_takes_out_all_that_it_put_in() {
         assert_eq!(project.root.join("home/.omp/agent").join(folder).read_dir().unwrap().count(), 0);
     }
 }
+
+#[test]
+fn each_built_in_is_a_command() {
+    let project = with_plugin();
+    project.model.script(|_| Reply::text("a considered view"));
+    assert_has(&print(&project, &["/multi-perspective caching"]).out, "a considered view");
+
+    project.commit();
+    project.write("a.txt", "changed\n");
+    project.model.script(|_| Reply::refuse(400, "invalid_request_error"));
+    for (command, failure) in [
+        ("/code-review", "every finder failed"),
+        ("/deep-research why", "No source could be read"),
+        ("/adversarial-review look", "the investigator failed"),
+        ("/codebase-audit . leaks", "Nothing was audited"),
+    ] {
+        assert_has(&Process::spawn(&mut omp(&project, &["-p", command])).finish(1).err, failure);
+    }
+}
+
+#[test]
+fn a_run_from_elsewhere_is_paused_and_watched() {
+    let project = with_plugin();
+    project.configure("");
+    let gate = hold(&project);
+    let run = project.run("await agent('<<a>>'); await agent('<<b>>')", &["--detach"], 0);
+    project.model.wait_for(1);
+    assert_has(&print(&project, &[&format!("/workflows pause {}", id(&run))]).out, "paus");
+    gate.open();
+    let watched = Process::spawn(&mut omp(&project, &["-p", &format!("/workflows watch {}", id(&run))])).wait().1;
+    assert_has(&(watched.out + &watched.err), "paused");
+    assert_eq!(project.model.requests().len(), 1);
+}
