@@ -78,6 +78,10 @@ impl Core {
     /// Takes an agent call or checkpoint from the journal, as it was resolved then. False if it is a new one.
     pub(super) fn replay_call(&mut self, call: u32, prompt: &str, schema_json: &str) -> bool {
         let issued = match self.replay.calls.remove(&call) {
+            None if self.state.agent(self.state.agents().len() as u32).is_some_and(|latest| latest.call > call) => {
+                self.diverge(&format!("call {call} is missing from it"));
+                return true;
+            }
             None => return false,
             Some(Journaled::Issued(issued)) => issued,
             Some(Journaled::Refused(failure)) => {

@@ -28,8 +28,8 @@ fn no_journal_brings_down_a_reader_a_resume_or_a_replay() {
             let precedent = Precedent::new(records.clone(), &PrecedentRules::default(), |_| true);
             let resumed = vec![first_record("second", BODY, with_limits(Limits::default()))];
             assert!(Sim::open(resumed, Some(precedent), BTreeMap::new()).finish(&[]).rest.is_some());
-            // With a call's record gone and its outcome still there, a replay need not come to an end.
-            Sim::open(records, None, BTreeMap::new()).finish(&[]);
+            let continued = Sim::open(records, None, BTreeMap::new()).finish(&[]);
+            assert!(continued.rest.is_some() || !continued.run().questions.is_empty(), "it waits for nothing");
         });
     });
 }
