@@ -110,7 +110,6 @@ fn each_built_in_is_a_command() {
     project.model.script(|_| Reply::text("a considered view"));
     assert_has(&print(&project, &["/multi-perspective caching"]).out, "a considered view");
 
-    project.commit();
     project.write("a.txt", "changed\n");
     project.model.script(|_| Reply::refuse(400, "invalid_request_error"));
     for (command, failure) in [

@@ -30,6 +30,8 @@ pub(crate) const OUTPUT_TOOL: &str = "structured_output";
 
 const CACHED_SCHEMAS: usize = 256;
 const ERRORS_SHOWN: usize = 10;
+/// Under recursive unions a value's faults multiply with its depth, and listing them can take gigabytes.
+const DEEPEST_EXPLAINED: usize = 8;
 
 /// Compiled schemas. A run has few, each used by many calls.
 #[derive(Default)]
@@ -60,13 +62,17 @@ impl Schemas {
 pub(crate) struct Schema {
     root: Value,
     validator: Validator,
+    may_have_recursive_unions: bool,
     sample: OnceLock<Result<String, String>>,
 }
 
 impl Schema {
     fn new(json: &str) -> Result<Self, String> {
         let root = serde_json::from_str(json).map_err(|error| error.to_string())?;
-        Ok(Self { validator: validator(&root)?, root, sample: OnceLock::new() })
+        let has_any = |keywords: &[&str]| keywords.iter().any(|keyword| json.contains(keyword));
+        let may_have_recursive_unions =
+            has_any(&["$ref", "$dynamicRef", "$recursiveRef"]) && has_any(&["anyOf", "oneOf"]);
+        Ok(Self { validator: validator(&root)?, may_have_recursive_unions, root, sample: OnceLock::new() })
     }
 
     /// Says what is wrong with `value`, one fault to a line.
@@ -74,8 +80,14 @@ impl Schema {
         if !value.is_object() {
             return Err("the answer must be a JSON object".into());
         }
+        if self.validator.is_valid(value) {
+            return Ok(());
+        }
+        if self.may_have_recursive_unions && depth(value) > DEEPEST_EXPLAINED {
+            return Err("the answer does not fit the schema, and is nested too deeply to say where".into());
+        }
         let errors: Vec<_> = self.validator.iter_errors(value).take(ERRORS_SHOWN).map(|it| describe(&it)).collect();
-        if errors.is_empty() { Ok(()) } else { Err(errors.join("\n")) }
+        Err(errors.join("\n"))
     }
 
     /// `value` as it is or with its types converted, if either fits.
@@ -107,7 +119,6 @@ impl Schema {
                 }
                 unfit.push(value);
             }
-            // The faults of a value under recursive unions multiply with its depth, so only the smallest is explained.
             let smallest = unfit.iter().min_by_key(|value| value.to_string().len());
             let fault = smallest.and_then(|value| self.check(value).err());
             Err(fault.unwrap_or_else(|| "it is contradictory, endless or very large".into()))
@@ -122,6 +133,14 @@ fn validator(schema: &Value) -> Result<Validator, String> {
     (options().with_pattern_options(PatternOptions::regex()).build(schema))
         .or_else(|_| options().with_pattern_options(PatternOptions::fancy_regex()).build(schema))
         .map_err(|error| describe(&error))
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
 }
 
 fn describe(error: &jsonschema::ValidationError) -> String {

@@ -226,3 +226,13 @@ fn fuzz_any_schema_is_refused_or_can_be_offered_and_sampled() {
     };
     std::thread::Builder::new().stack_size(crate::STACK_BYTES).spawn(fuzz).unwrap().join().unwrap();
 }
+
+#[test]
+fn a_deep_wrong_answer_to_recursive_unions_is_not_explained() {
+    let branch = json!({ "type": "object", "properties": { "next": { "$ref": "#" } } });
+    let schema = Schema::new(&json!({ "anyOf": [branch, branch] }).to_string()).unwrap();
+    let nested = |levels, end| (0..levels).fold(end, |inner, _| json!({ "next": inner }));
+    assert_eq!(schema.check(&nested(12, json!({}))), Ok(()));
+    assert!(schema.check(&nested(12, json!(1))).unwrap_err().contains("too deeply"));
+    assert!(schema.check(&nested(2, json!(1))).unwrap_err().contains("anyOf"));
+}
