@@ -25,8 +25,8 @@ impl Pools for EmbeddedStore {
 
 impl EmbeddedStore {
     fn charge_at(&self, pool: &str, spender: &str, spent: PoolSpend, now_ms: u64) -> Result<PoolSpend> {
-        let (own, others): (Vec<_>, Vec<_>) = self.shares(pool)?.into_iter().partition(|(name, _)| name == spender);
-        let known = own.first().map(|(_, known)| *known);
+        let mut shares = self.shares(pool)?;
+        let known = shares.iter().find(|(name, _)| name == spender).map(|(_, known)| *known);
         let before = known.unwrap_or_default();
         // Most charges only look, and need not wait for other processes' writes.
         if spent.output > before.output || (spent.unreported && !before.unreported) {
@@ -37,8 +37,10 @@ impl EmbeddedStore {
                 let row = params![pool, spender, storable(spent.output), spent.unreported, now_ms as i64];
                 db.prepare_cached(RAISE)?.execute(row)
             })?;
+            // Of two that charge at once, at least one must see the other, or both would spend what is left.
+            shares = self.shares(pool)?;
         }
-        Ok(others.into_iter().map(|(_, share)| share).sum())
+        Ok(shares.into_iter().filter(|(name, _)| name != spender).map(|(_, share)| share).sum())
     }
 
     fn shares(&self, pool: &str) -> Result<Vec<(String, PoolSpend)>> {
@@ -55,6 +57,23 @@ impl EmbeddedStore {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn of_two_that_charge_at_once_one_sees_the_other() {
+        let (folder, start) = (tempfile::tempdir().unwrap(), std::sync::Barrier::new(2));
+        let store = EmbeddedStore::open(folder.path()).unwrap();
+        for output in 1..=200 {
+            let charge = |spender| {
+                start.wait();
+                store.charge_at("pool", spender, PoolSpend { output, unreported: false }, 0).unwrap().output
+            };
+            let seen = std::thread::scope(|scope| {
+                let other = scope.spawn(|| charge("a"));
+                [charge("b"), other.join().unwrap()]
+            });
+            assert!(seen.contains(&output), "{seen:?} at {output}");
+        }
+    }
 
     #[test]
     fn a_pool_is_forgotten_whole_once_it_has_lain_idle() {
